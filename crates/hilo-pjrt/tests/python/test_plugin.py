@@ -85,6 +85,19 @@ def test_donation_spares_other_holders():
     assert_array_equal(elsewhere, GRID)
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit])
+def test_platform_dependent_takes_its_own_branch_then_the_default_then_the_cpus(wrap):
+    def taken(*names):
+        branches = {name: (lambda x, step=step: x + step) for step, name in enumerate(names)}
+        return names[int(wrap(lambda x: lax.platform_dependent(x, **branches))(0))]
+
+    assert taken("cpu", "hilo", "default") == "hilo"
+    assert taken("cpu", "default") == "default"
+    assert taken("cuda", "cpu") == "cpu"
+    with pytest.raises(NotImplementedError):
+        taken("cuda", "tpu")
+
+
 def test_memory_kinds_are_kept():
     pinned = jnp.zeros(1).sharding.with_memory_kind("pinned_host")
     assert jax.device_put(GRID, pinned).sharding.memory_kind == "pinned_host"

@@ -7,6 +7,7 @@ from typing import Any
 from jax._src import callback, checkify, core, debugging
 from jax._src.interpreters import mlir
 from jax._src.lax import linalg
+from jax._src.lax.control_flow import conditionals
 
 
 def register(platform: str) -> None:
@@ -21,6 +22,22 @@ def register(platform: str) -> None:
     rules[platform].update({p: rules["cpu"][p] for p in algebra + callbacks if p in rules["cpu"]})
 
     route_callbacks_through_send_and_recv(platform)
+    fall_back_on_cpu_branch(platform, conditionals.platform_index_p, "platforms")
+    fall_back_on_cpu_branch(platform, conditionals.cond_p, "branches_platforms")
+
+
+def fall_back_on_cpu_branch(platform: str, primitive: core.Primitive, parameter: str) -> None:
+    """A `platform_dependent` with no branch for Hilo and no default takes the CPU's, rather than fail."""
+    general = mlir._lowerings[primitive]
+
+    def rule(ctx: Any, *args: Any, **parameters: Any) -> Any:
+        branches = parameters.get(parameter)
+        if branches and not any(names is None or platform in names for names in branches):
+            parameters[parameter] = tuple((*names, platform) if "cpu" in names else names for names in branches)
+        return general.rule(ctx, *args, **parameters)
+
+    # A rule of Hilo's own would make JAX lower each `cond` once for each platform of an export.
+    mlir._lowerings[primitive] = dataclasses.replace(general, rule=rule)
 
 
 class AsIfForTpu:
