@@ -64,9 +64,11 @@ impl Compilation {
 pub fn replicated(group: &HloModuleGroup, replicas: Option<u32>) -> Cow<'_, HloModuleGroup> {
     let mut group = Cow::Borrowed(group);
     if let Some(count) = replicas.map(|count| count as usize)
-        && group.modules().iter().any(|module| module.config().replica_count != count)
+        && group.modules().iter().any(|module| module.config().replica_count() != count)
     {
-        group.to_mut().modules_mut().iter_mut().for_each(|module| module.config_mut().replica_count = count);
+        for module in group.to_mut().modules_mut() {
+            module.config_mut().set_replica_count(count);
+        }
     }
     group
 }
@@ -96,7 +98,7 @@ fn use_saved(path: &Path, saved: &SavedExecutable, replicas: Option<u32>, option
     options.set_strict_numerics(options.strict_numerics() || saved.strict_numerics());
     let reason = if !is_named_as_saved(path) {
         Some("its name does not end in .hilo".to_owned())
-    } else if replicas.is_some_and(|count| count as usize != saved.module().config().replica_count) {
+    } else if replicas.is_some_and(|count| count as usize != saved.module().config().replica_count()) {
         Some("it was compiled for another number of replicas".to_owned())
     } else {
         saved.recompile_reason(options)

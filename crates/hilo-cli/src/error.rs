@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use hilo_cli::npz::NpzError;
+use hilo_cli::internal::npz::NpzError;
 use hilo_service::{CompileError, RunError};
 
 #[derive(Debug, thiserror::Error)]

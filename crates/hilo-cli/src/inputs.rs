@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hilo_cli::npz::{Archive, NpzError};
+use hilo_cli::internal::npz::{Archive, NpzError};
 use hilo_service::{Buffer, GroupExecutable};
 
 use crate::devices;

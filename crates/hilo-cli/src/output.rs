@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use hilo_cli::npz;
+use hilo_cli::internal::npz;
 use hilo_service::Buffer;
 
 use crate::error::Error;

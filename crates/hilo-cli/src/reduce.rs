@@ -9,7 +9,7 @@ use std::mem::discriminant;
 use std::path::PathBuf;
 use std::slice;
 
-use hilo_cli::npz;
+use hilo_cli::internal::npz;
 use hilo_ir::{Computation, HloModule, InstrId, Instruction, Literal, Op, Shape};
 use hilo_service::internal::{flatten, nest};
 use hilo_service::{Backend, CompileOptions, ExecutableRunOptions, compile};
@@ -100,8 +100,8 @@ impl Case {
         let mut module = self.module.clone();
         let id = module.push(entry);
         module.set_entry(id);
-        module.config_mut().input_output_aliases.clear();
-        module.config_mut().buffer_donors.clear();
+        module.config_mut().set_input_output_aliases([]);
+        module.config_mut().set_buffer_donors([]);
         module.cleanup();
         Self { module, arguments }
     }

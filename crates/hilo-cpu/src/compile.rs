@@ -4,6 +4,7 @@ use hilo_ir::HloModule;
 use hilo_passes::internal::{Recorder, check_plan, lower, pack, plan, with_stack_for};
 use hilo_passes::{PassError, PassOptions, simplify};
 use hilo_run_options::ALIGNMENT;
+use hilo_runtime::internal::compile_error;
 use hilo_runtime::{CompileError, CustomCallRegistry};
 
 use crate::code::{CodeError, Emitter};
@@ -25,7 +26,7 @@ pub struct CpuOptions<'a> {
 /// Compiles a verified module to machine code.
 pub fn compile(module: &HloModule, options: &CpuOptions<'_>) -> Result<CpuExecutable, CompileError> {
     with_stack_for(module, || compile_here(module, options))
-        .map_err(|error| CompileError::Limit(format!("cannot start a thread for a deeply nested module: {error}")))?
+        .map_err(|error| compile_error::limit(format!("cannot start a thread for a deeply nested module: {error}")))?
 }
 
 fn compile_here(module: &HloModule, options: &CpuOptions<'_>) -> Result<CpuExecutable, CompileError> {
@@ -48,25 +49,25 @@ fn compile_here(module: &HloModule, options: &CpuOptions<'_>) -> Result<CpuExecu
         observer.memory(&map);
     }
     if options.passes.verify_each() {
-        check_plan(&plan, &map).map_err(|flaw| CompileError::Internal(format!("the memory plan is wrong: {flaw}")))?;
+        check_plan(&plan, &map).map_err(|flaw| compile_error::internal(format!("the memory plan is wrong: {flaw}")))?;
     }
     if map.arena_size > isize::MAX as usize {
-        return Err(CompileError::Limit("the module's temporaries exceed the address space".to_owned()));
+        return Err(compile_error::limit("the module's temporaries exceed the address space".to_owned()));
     }
     Ok(CpuExecutable::new(compiler.finish().map_err(code_error)?, main, &plan, &map, needs, !strict))
 }
 
 fn code_error(error: CodeError) -> CompileError {
     match error {
-        CodeError::Unavailable { .. } => CompileError::Unsupported(error.to_string()),
-        _ => CompileError::Internal(error.to_string()),
+        CodeError::Unavailable { .. } => compile_error::unsupported(error.to_string()),
+        _ => compile_error::internal(error.to_string()),
     }
 }
 
 fn pass_error(error: PassError) -> CompileError {
     match error {
-        PassError::Unsupported { .. } => CompileError::Unsupported(error.to_string()),
-        PassError::TooLarge { .. } => CompileError::Limit(error.to_string()),
-        _ => CompileError::Internal(error.to_string()),
+        PassError::Unsupported { .. } => compile_error::unsupported(error.to_string()),
+        PassError::TooLarge { .. } => compile_error::limit(error.to_string()),
+        _ => compile_error::internal(error.to_string()),
     }
 }

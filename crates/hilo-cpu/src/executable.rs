@@ -7,7 +7,7 @@ use hilo_ir::{ArrayLiteral, ArrayShape};
 use hilo_kernel::internal::Source;
 use hilo_passes::internal::{MemoryMap, Place, Plan, Region};
 use hilo_run_options::{ALIGNMENT, ExecutableRunOptions};
-use hilo_runtime::internal::{HostBlock, Program, allocate_buffer, host_address, reuse_donated};
+use hilo_runtime::internal::{HostBlock, Program, allocate_buffer, host_address, reuse_donated, run_error};
 use hilo_runtime::{Argument, Buffer, CustomCallRegistry, RunError};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -116,7 +116,7 @@ impl CpuExecutable {
 }
 
 fn address_of(buffer: &Buffer) -> Result<*mut u8, RunError> {
-    let address = host_address(buffer).ok_or_else(|| RunError::Internal(format!("{buffer:?} is not on the host")))?;
+    let address = host_address(buffer).ok_or_else(|| run_error::internal(format!("{buffer:?} is not on the host")))?;
     Ok(address.as_ptr())
 }
 

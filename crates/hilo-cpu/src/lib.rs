@@ -2,9 +2,23 @@
 //!
 //! To compile and run modules, use `hilo-service`. This crate's own stable interface is the runtime that compiled
 //! kernels fork through: see [`parallel_fork_join`].
+//!
+//! ```
+//! use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+//!
+//! use hilo_cpu::{KernelArguments, Partitions, parallel_fork_join};
+//!
+//! let (total, options) = (AtomicI64::new(0), Default::default());
+//! let arguments = KernelArguments::new(&total, &options, &[()], &[()]);
+//! let parts = Partitions::over(&[1000], 4);
+//! parallel_fork_join(&arguments, parts.count(), parts.as_flat(), parts.dims(), |arguments, bounds| {
+//!     arguments.result().fetch_add((bounds[0]..bounds[1]).sum(), Relaxed);
+//! })?;
+//! assert_eq!(total.into_inner(), 499_500);
+//! # Ok::<(), hilo_cpu::ForkJoinError>(())
+//! ```
 
-#[doc(hidden)]
-pub mod code;
+mod code;
 mod compile;
 #[cfg(any(feature = "cranelift", not(target_arch = "x86_64")))]
 mod cranelift;
@@ -14,12 +28,10 @@ mod fork_join;
 mod kernels;
 mod library;
 mod math;
-#[doc(hidden)]
-pub mod prims;
+mod prims;
 mod saved;
 mod thunk;
-#[doc(hidden)]
-pub mod vir;
+mod vir;
 mod x86;
 
 pub use fork_join::{
@@ -33,4 +45,14 @@ pub mod internal {
     pub use crate::compile::{CpuOptions, compile};
     pub use crate::executable::CpuExecutable;
     pub use crate::saved::target;
+
+    /// Machine code, for the tests of the emitters.
+    pub mod code {
+        pub use crate::code::*;
+    }
+
+    /// The vector IR, for the same tests.
+    pub mod vir {
+        pub use crate::vir::*;
+    }
 }

@@ -1,5 +1,6 @@
 //! Reading, making and walking row-major arrays of any element type.
 
+use hilo_ir::internal::bytes_mut;
 use hilo_ir::{ArrayLiteral, ArrayShape, Literal, Shape};
 use hilo_runtime::internal::machine_memory;
 use smallvec::SmallVec;
@@ -99,7 +100,7 @@ pub(crate) fn zeroed_leaves(shape: &Shape) -> Result<Vec<ArrayLiteral>> {
 /// Writes one element, after copying the array if it is shared.
 pub(crate) fn set(array: &mut ArrayLiteral, position: usize, value: Bits) -> Result<()> {
     let size = array.shape().element_type().size();
-    store(array.bytes_mut()?, size, position, value);
+    store(bytes_mut(array)?, size, position, value);
     Ok(())
 }
 

@@ -42,6 +42,7 @@ pub enum EvalError {
     NoStack(#[source] std::io::Error),
     /// The step budget ran out.
     #[error("the evaluation needs more steps than it was allowed")]
+    #[non_exhaustive]
     OverBudget,
 }
 

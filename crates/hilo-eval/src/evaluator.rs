@@ -49,7 +49,7 @@ impl<'a> Evaluator<'a> {
             let mut read = |slot: &mut Literal| if is_last.next() == Some(true) { take(slot) } else { slot.clone() };
             let mut value = match *instruction.op() {
                 Op::Parameter(number) => take(&mut arguments[number]),
-                Op::GetTupleElement { index } => {
+                Op::GetTupleElement { index, .. } => {
                     read(&mut elements(&mut values[instruction.operands()[0].index()])[index])
                 }
                 _ => {
@@ -112,7 +112,7 @@ fn last_uses(computation: &Computation) -> Rc<[bool]> {
         for &operand in instruction.operands().iter().rev() {
             let need = &mut needed[operand.index()];
             match *instruction.op() {
-                Op::GetTupleElement { index } if *need != Needed::Whole => {
+                Op::GetTupleElement { index, .. } if *need != Needed::Whole => {
                     flags.push(needed_elements.insert((operand, index)));
                     *need = Needed::Elements;
                 }

@@ -106,8 +106,8 @@ impl<'a> StraightLine<'a> {
                 Op::Tuple => (0..operands.len())
                     .map(|i| scalar_type(operands[i]).map(|_| operand(i)[0]))
                     .collect::<Option<_>>()?,
-                Op::GetTupleElement { index } => vec![operand(0)[*index]],
-                Op::Call { computation } | Op::Fusion { computation, .. } => {
+                Op::GetTupleElement { index, .. } => vec![operand(0)[*index]],
+                Op::Call { computation, .. } | Op::Fusion { computation, .. } => {
                     let arguments: Vec<_> = (0..operands.len()).map(|i| operand(i).clone()).collect();
                     self.inline(module, *computation, &arguments, room)?
                 }

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fs;
 use std::path::Path;
 
-use hilo_cli::npz::Archive;
+use hilo_cli::internal::npz::Archive;
 use hilo_ir::{ArrayLiteral, ArrayShape};
 use hilo_service::{Buffer, CompileOptions, ExecutableRunOptions, compile};
 use serde_json::Value;

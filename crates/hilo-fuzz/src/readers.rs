@@ -1,6 +1,6 @@
 //! Feeds mutated files to the readers. A reader may refuse a file, but nothing may panic or hang.
 
-use hilo_cli::npz;
+use hilo_cli::internal::npz;
 use hilo_eval::Interpreter;
 use hilo_ir::{ArrayLiteral, ArrayShape, Format, HloModule, HloModuleGroup, Literal, Op};
 use hilo_service::{Buffer, CompileError, CompileOptions, ExecutableRunOptions, RunError, compile};
@@ -142,7 +142,7 @@ fn check_archive(bytes: &[u8], shapes: &[ArrayShape]) -> Result<(), Failure> {
 
 fn communicates(module: &HloModule) -> bool {
     let mut instructions = module.computations().flat_map(|(_, computation)| computation.instructions());
-    module.config().partition_count > 1
+    module.config().partition_count() > 1
         || instructions.any(|(_, one)| matches!(one.op(), Op::Collective(_) | Op::Send(_) | Op::Recv(_)))
 }
 
@@ -158,7 +158,7 @@ fn check_module(module: &HloModule) -> Result<(), Failure> {
         Ok(executable) => executable,
         // Whether groups and channels fit the devices is checked when compiling, not by the verifier.
         Err(error @ CompileError::Invalid(_)) if communicates(module) => return has_message(&error),
-        Err(error @ (CompileError::Internal(_) | CompileError::Invalid(_))) => {
+        Err(error @ (CompileError::Internal { .. } | CompileError::Invalid(_))) => {
             return Err(Failure::new("compiling", error));
         }
         Err(error) => return has_message(&error),
@@ -172,7 +172,7 @@ fn check_module(module: &HloModule) -> Result<(), Failure> {
     };
     // A module that the interpreter finishes within its budget does not loop forever.
     if Interpreter::new().with_step_budget(RUN_BUDGET).evaluate(module, &arguments).is_ok()
-        && let Err(error @ RunError::Internal(_)) =
+        && let Err(error @ RunError::Internal { .. }) =
             executable.execute_literals(&arguments, &ExecutableRunOptions::new())
     {
         return Err(Failure::new("running", error));

@@ -2,6 +2,7 @@
 #![allow(missing_docs, reason = "the messages explain the variants' fields")]
 
 use hilo_run_options::AllocationError;
+use hilo_runtime::internal::compile_error;
 use hilo_runtime::{CompileError, RunError};
 
 /// Why a library, a device or a thunk could not do what was asked.
@@ -24,8 +25,15 @@ pub enum GpuError {
     #[error(transparent)]
     OutOfMemory(#[from] AllocationError),
     /// A thunk was given something that it cannot use.
-    #[error("{0}")]
-    Invalid(String),
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Invalid { reason: String },
+}
+
+impl GpuError {
+    pub(crate) fn invalid(reason: String) -> Self {
+        Self::Invalid { reason }
+    }
 }
 
 impl From<GpuError> for RunError {
@@ -41,8 +49,8 @@ impl From<GpuError> for CompileError {
     fn from(error: GpuError) -> Self {
         match error {
             GpuError::OutOfMemory(cause) => Self::OutOfMemory(cause),
-            GpuError::Call { .. } => Self::Internal(error.to_string()),
-            other => Self::Unsupported(other.to_string()),
+            GpuError::Call { .. } => compile_error::internal(error.to_string()),
+            other => compile_error::unsupported(other.to_string()),
         }
     }
 }

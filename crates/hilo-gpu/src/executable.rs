@@ -7,7 +7,7 @@ use hilo_ir::{ArrayLiteral, ArrayShape};
 use hilo_kernel::internal::Source;
 use hilo_passes::internal::{MemoryMap, Place, Plan, Region};
 use hilo_run_options::{ExecutableRunOptions, Stream};
-use hilo_runtime::internal::{Program, device_buffer, device_memory, reuse_donated};
+use hilo_runtime::internal::{Program, device_buffer, device_memory, reuse_donated, run_error};
 use hilo_runtime::{Argument, Buffer, Device, Platform, RunError};
 
 use crate::device::PerDevice;
@@ -92,7 +92,7 @@ impl GpuExecutable {
             for (offset, literal) in &self.constants {
                 image[*offset..][..literal.bytes().len()].copy_from_slice(literal.bytes());
             }
-            gpu.spare_stream()?.upload(block.address(), &image)?;
+            gpu.spare_stream()?.upload_to(block.address(), &image)?;
             Ok(block)
         })
     }
@@ -157,7 +157,7 @@ fn with_stream<T>(
     let Some(chosen) = chosen else { return work(&*gpu.spare_stream()?) };
     match (&**chosen as &dyn Any).downcast_ref::<GpuStream>() {
         Some(stream) if stream.device_ordinal() == gpu.ordinal() => work(stream),
-        _ => Err(GpuError::Invalid(format!("the options name a stream that is no GpuStream of gpu:{}", gpu.ordinal()))
+        _ => Err(GpuError::invalid(format!("the options name a stream that is no GpuStream of gpu:{}", gpu.ordinal()))
             .into()),
     }
 }
@@ -169,7 +169,7 @@ fn allocate(gpu: &'static Gpu, shape: &ArrayShape, options: &ExecutableRunOption
 
 fn address_of(buffer: &Buffer) -> Result<u64, RunError> {
     let block = device_memory(buffer).and_then(|memory| (memory as &dyn Any).downcast_ref::<DeviceBlock>());
-    block.map(DeviceBlock::address).ok_or_else(|| RunError::Internal(format!("{buffer:?} is not on a GPU")))
+    block.map(DeviceBlock::address).ok_or_else(|| run_error::internal(format!("{buffer:?} is not on a GPU")))
 }
 
 /// A buffer with the same contents on the options' device, from their allocator. A copy goes through pinned memory,
@@ -181,7 +181,7 @@ pub fn upload(buffer: &Buffer, options: &ExecutableRunOptions) -> Result<Buffer,
         device if device.platform() == Platform::Gpu => upload(&buffer.to_literal()?.into(), options),
         _ => with_stream(gpu, options.host_to_device_stream().or(options.stream()), |stream| {
             let copy = allocate(gpu, buffer.shape(), options)?;
-            stream.upload(address_of(&copy)?, buffer.bytes()?)?;
+            stream.upload_to(address_of(&copy)?, buffer.bytes()?)?;
             Ok(copy)
         }),
     }

@@ -3,6 +3,19 @@
 //! To compile and run whole modules, use `hilo-service` with `Backend::Gpu`. This crate is for tools that assemble
 //! [thunks](thunk) themselves, or need a [`GpuStream`] for the run options. Nothing of CUDA is needed to build it: the
 //! driver and libraries are loaded when they are first used.
+//!
+//! ```
+//! use hilo_gpu::thunk::{BufferSlice, GemmConfig, GemmThunk, Thunk, ThunkKind};
+//! use hilo_ir::ElementType::F32;
+//!
+//! // Thunks are made, and their slices checked, with no GPU. The module `thunk` shows how to run one.
+//! let arrays = [0, 1, 2].map(|allocation| BufferSlice::new(allocation, 0, 64 * 64 * 4));
+//! let workspace = BufferSlice::new(3, 0, 0);
+//! let product = |size| GemmThunk::new("p", GemmConfig::new(F32, size, size, size), arrays, None, workspace);
+//! assert_eq!(product(64)?.kind(), ThunkKind::Gemm);
+//! assert!(product(65).is_err());
+//! # Ok::<(), hilo_gpu::GpuError>(())
+//! ```
 #![warn(missing_docs)]
 
 mod codegen;
@@ -28,6 +41,7 @@ pub use kernel_module::KernelModule;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::compile::{Settings, compile, translate};
+    pub use crate::convolution::{rewriter_for_description, rewriter_with_planner};
     pub use crate::executable::GpuExecutable;
 
     /// Makes a product's cuBLASLt descriptors, which is as far as that library goes with no GPU.

@@ -1,6 +1,7 @@
 //! The attributes of ops through which devices talk to each other and to the host.
 
 use crate::ComputationId;
+use crate::record::record;
 
 /// What a collective does with the values of a group's devices.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,15 +35,19 @@ pub enum GroupMode {
     FlattenedId,
 }
 
-/// The attributes of a collective.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Collective {
-    pub kind: CollectiveKind,
-    /// The groups, however the module spelt them. None at all means one group of everyone.
-    pub replica_groups: Vec<Vec<usize>>,
-    pub channel_id: Option<u64>,
-    pub use_global_device_ids: bool,
+record! {
+    /// The attributes of a collective.
+    #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+    pub struct Collective {
+        /// What it does.
+        kind, with_kind: CollectiveKind => &CollectiveKind;
+        /// The groups, however the module spelt them. None at all means one group of everyone.
+        replica_groups, with_replica_groups: Vec<Vec<usize>> => &[Vec<usize>];
+        /// The channel, which makes it span partitions.
+        channel_id, with_channel_id: Option<u64>;
+        /// Whether the groups hold the numbers of devices.
+        use_global_device_ids, with_use_global_device_ids: bool;
+    }
 }
 
 impl Collective {
@@ -72,15 +77,17 @@ pub enum AsyncCollective {
     Permute,
 }
 
-/// The attributes of `send`, `recv` and their done ops.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Channel {
-    pub id: Option<u64>,
-    /// Whether the other end is the host rather than a device.
-    pub is_host_transfer: bool,
-    /// The (source, target) devices, if the frontend attribute `_xla_send_recv_source_target_pairs` names them.
-    pub source_target_pairs: Vec<(usize, usize)>,
+record! {
+    /// The attributes of `send`, `recv` and their done ops.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Channel {
+        /// The number that pairs a `send` with its `recv`.
+        id, with_id: Option<u64>;
+        /// Whether the other end is the host rather than a device.
+        is_host_transfer, with_host_transfer: bool;
+        /// The (source, target) devices, if the frontend attribute `_xla_send_recv_source_target_pairs` names them.
+        source_target_pairs, with_source_target_pairs: Vec<(usize, usize)> => &[(usize, usize)];
+    }
 }
 
 impl Channel {

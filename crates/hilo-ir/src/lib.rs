@@ -26,6 +26,7 @@ mod attributes;
 mod builder;
 mod cleanup;
 mod collective;
+mod config;
 mod element_type;
 mod fingerprint;
 mod float_bits;
@@ -39,9 +40,11 @@ mod memory_order;
 mod module;
 mod names;
 mod op;
+mod op_constructors;
 mod opcode;
 mod order;
 mod proto;
+mod record;
 mod replica_groups;
 mod shape;
 mod spelling;
@@ -52,6 +55,7 @@ mod verify;
 pub use attributes::*;
 pub use builder::{BuildError, Builder, Number, Operand, Value};
 pub use collective::{AsyncCollective, Channel, Collective, CollectiveKind, GroupMode};
+pub use config::{Alias, BufferDonor, HloModuleConfig};
 pub use element_type::ElementType;
 pub use group::HloModuleGroup;
 #[doc(no_inline)]
@@ -60,7 +64,7 @@ pub use half::{bf16, f16};
 pub use interchange::safetensors;
 pub use literal::{ArrayLiteral, Literal, LiteralError, NativeType};
 pub use load::{Format, LoadError, Loaded, load};
-pub use module::{Alias, Computation, ComputationId, HloModule, HloModuleConfig, InstrId, Instruction, Metadata};
+pub use module::{Computation, ComputationId, HloModule, InstrId, Instruction, Metadata};
 #[doc(no_inline)]
 pub use num_complex::{Complex32, Complex64};
 pub use op::{BinaryOp, Op, UnaryOp};
@@ -74,4 +78,5 @@ pub use verify::VerifyError;
 pub mod internal {
     pub use crate::float_bits::FloatFormat;
     pub use crate::interchange::npy;
+    pub use crate::literal::bytes_mut;
 }

@@ -119,15 +119,6 @@ impl ArrayLiteral {
         &bytemuck::cast_slice(&self.words)[..self.shape.byte_size()]
     }
 
-    /// The bytes to change, copied first if they are shared. The caller keeps `pred` and 4-bit values well formed.
-    #[doc(hidden)]
-    pub fn bytes_mut(&mut self) -> Result<&mut [u8], LiteralError> {
-        if Arc::strong_count(&self.words) > 1 {
-            *self = Self::from_bytes(self.shape.clone(), self.bytes())?;
-        }
-        Ok(&mut bytemuck::cast_slice_mut(Arc::make_mut(&mut self.words).as_mut_slice())[..self.shape.byte_size()])
-    }
-
     /// The elements, if `T` is their type.
     pub fn as_slice<T: NativeType>(&self) -> Result<&[T], LiteralError> {
         let wrong_type = || LiteralError::Type { shape: self.shape.clone(), wanted: T::ELEMENT_TYPE };
@@ -136,6 +127,14 @@ impl ArrayLiteral {
         }
         bytemuck::checked::try_cast_slice(self.bytes()).map_err(|_| wrong_type())
     }
+}
+
+/// An array's bytes to change, copied first if they are shared. The caller keeps `pred` and 4-bit values well formed.
+pub fn bytes_mut(array: &mut ArrayLiteral) -> Result<&mut [u8], LiteralError> {
+    if Arc::strong_count(&array.words) > 1 {
+        *array = ArrayLiteral::from_bytes(array.shape.clone(), array.bytes())?;
+    }
+    Ok(&mut bytemuck::cast_slice_mut(Arc::make_mut(&mut array.words).as_mut_slice())[..array.shape.byte_size()])
 }
 
 impl fmt::Debug for ArrayLiteral {

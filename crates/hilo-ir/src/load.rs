@@ -32,9 +32,11 @@ pub enum LoadError {
     Proto(#[from] ProtoError),
     /// The bytes are MLIR, such as StableHLO.
     #[error("this is MLIR, not HLO; JAX gives HLO text with `lowered.as_text(\"hlo\")`")]
+    #[non_exhaustive]
     Mlir,
     /// The file holds a group with no modules.
     #[error("the module group is empty")]
+    #[non_exhaustive]
     EmptyGroup,
 }
 

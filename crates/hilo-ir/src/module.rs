@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Op, Shape};
+use crate::record::record;
+use crate::{HloModuleConfig, Op, Shape};
 
 macro_rules! id_type {
     ($(#[$doc:meta])* $name:ident) => {
@@ -37,14 +38,19 @@ id_type! {
     ComputationId
 }
 
-/// Where an instruction came from in the user's program.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Metadata {
-    pub op_type: String,
-    pub op_name: String,
-    pub source_file: String,
-    pub source_line: u32,
+record! {
+    /// Where an instruction came from in the user's program.
+    #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Metadata {
+        /// The kind of op, as the framework names it.
+        op_type, with_op_type: String => &str;
+        /// The op's path through the framework's scopes.
+        op_name, with_op_name: String => &str;
+        /// The file, or the empty string.
+        source_file, with_source_file: String => &str;
+        /// The line, from 1, or 0 if it is unknown.
+        source_line, with_source_line: u32;
+    }
 }
 
 /// An op applied to operands.
@@ -251,35 +257,6 @@ impl Index<InstrId> for Computation {
 impl IndexMut<InstrId> for Computation {
     fn index_mut(&mut self, id: InstrId) -> &mut Instruction {
         &mut self.instructions[id.index()]
-    }
-}
-
-/// Says that part of a result may reuse the memory of part of a parameter (or, on a custom call, an operand).
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Alias {
-    /// The path through the result's tuples.
-    pub output_index: Vec<usize>,
-    pub parameter: usize,
-    /// The path through the parameter's tuples.
-    pub parameter_index: Vec<usize>,
-    pub must_alias: bool,
-}
-
-/// How a module is meant to be run.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct HloModuleConfig {
-    pub replica_count: usize,
-    pub partition_count: usize,
-    pub input_output_aliases: Vec<Alias>,
-    /// Parameters, each with a path through its tuples, whose memory any result may reuse.
-    pub buffer_donors: Vec<(usize, Vec<usize>)>,
-}
-
-impl Default for HloModuleConfig {
-    fn default() -> Self {
-        Self { replica_count: 1, partition_count: 1, input_output_aliases: Vec::new(), buffer_donors: Vec::new() }
     }
 }
 

@@ -55,12 +55,22 @@ opcodes! {
 ///
 /// Operands and the result shape sit beside the op in [`Instruction`](crate::Instruction), so whatever the result
 /// shape already says, such as a reshape's dimensions or a conversion's type, is not repeated here.
+///
+/// A variant with named fields may gain more. Match it with `..`, and make it with the function of its name:
+///
+/// ```
+/// use hilo_ir::Op;
+///
+/// let op = Op::transpose([1, 0]);
+/// assert!(matches!(op, Op::Transpose { permutation, .. } if permutation == [1, 0]));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {
     /// The argument with this number.
     Parameter(usize),
     Constant(Literal),
+    #[non_exhaustive]
     Iota {
         dim: usize,
     },
@@ -68,6 +78,7 @@ pub enum Op {
     Unary(UnaryOp),
     Binary(BinaryOp),
     /// With `total_order`, floats are ordered `-NaN < -inf < -0 < +0 < +inf < +NaN`.
+    #[non_exhaustive]
     Compare {
         direction: Direction,
         total_order: bool,
@@ -80,15 +91,18 @@ pub enum Op {
     Fma,
     Convert,
     BitcastConvert,
+    #[non_exhaustive]
     ReducePrecision {
         exponent_bits: u32,
         mantissa_bits: u32,
     },
+    #[non_exhaustive]
     Map {
         computation: ComputationId,
     },
 
     /// Operand dimension `i` becomes result dimension `dims[i]`.
+    #[non_exhaustive]
     Broadcast {
         dims: Vec<usize>,
     },
@@ -97,15 +111,18 @@ pub enum Op {
     Bitcast,
     Copy,
     /// Result dimension `i` is operand dimension `permutation[i]`.
+    #[non_exhaustive]
     Transpose {
         permutation: Vec<usize>,
     },
+    #[non_exhaustive]
     Reverse {
         dims: Vec<usize>,
     },
     Slice(Vec<SliceDim>),
     /// Operands: array, padding value.
     Pad(Vec<PadDim>),
+    #[non_exhaustive]
     Concatenate {
         dim: usize,
     },
@@ -116,36 +133,43 @@ pub enum Op {
     /// Operands: array, start indices.
     Gather(Box<Gather>),
     /// Operands: N arrays, indices, N updates.
+    #[non_exhaustive]
     Scatter {
         dims: Box<Scatter>,
         combiner: ComputationId,
     },
+    #[non_exhaustive]
     GetDimensionSize {
         dim: usize,
     },
 
     /// Operands: N arrays, N initial values.
+    #[non_exhaustive]
     Reduce {
         dims: Vec<usize>,
         reducer: ComputationId,
     },
     /// Operands: N arrays, N initial values.
+    #[non_exhaustive]
     ReduceWindow {
         window: Vec<WindowDim>,
         reducer: ComputationId,
     },
     /// Operands: array, source, initial value.
+    #[non_exhaustive]
     SelectAndScatter {
         window: Vec<WindowDim>,
         select: ComputationId,
         scatter: ComputationId,
     },
+    #[non_exhaustive]
     Sort {
         dim: usize,
         is_stable: bool,
         comparator: ComputationId,
     },
     /// Gives (values, `s32` indices) along the last dimension.
+    #[non_exhaustive]
     TopK {
         k: usize,
         largest: bool,
@@ -153,10 +177,12 @@ pub enum Op {
 
     Dot(Box<Dot>),
     Convolution(Box<Convolution>),
+    #[non_exhaustive]
     Fft {
         kind: FftKind,
         lengths: Vec<usize>,
     },
+    #[non_exhaustive]
     Cholesky {
         lower: bool,
     },
@@ -168,21 +194,26 @@ pub enum Op {
     RngBitGenerator(RngAlgorithm),
 
     Tuple,
+    #[non_exhaustive]
     GetTupleElement {
         index: usize,
     },
+    #[non_exhaustive]
     Call {
         computation: ComputationId,
     },
+    #[non_exhaustive]
     Fusion {
         kind: FusionKind,
         computation: ComputationId,
     },
+    #[non_exhaustive]
     While {
         condition: ComputationId,
         body: ComputationId,
     },
     /// Operands: a `pred` (true picks branch 0) or an `s32` index, then one argument for each branch.
+    #[non_exhaustive]
     Conditional {
         branches: Vec<ComputationId>,
     },
@@ -200,6 +231,7 @@ pub enum Op {
     /// Waits for its operand, the matching start, and gives the collective's result.
     CollectiveDone(AsyncCollective),
     /// Starts a call. Gives a tuple of the operands as a tuple, the call's result and any context.
+    #[non_exhaustive]
     AsyncStart {
         computation: ComputationId,
     },
@@ -220,10 +252,12 @@ pub enum Op {
     /// Waits for its operand, a `recv`, and gives (data, token).
     RecvDone(Box<Channel>),
     /// Operand: a token. Gives (data from the host, token).
+    #[non_exhaustive]
     Infeed {
         config: Vec<u8>,
     },
     /// Operands: data for the host, token. Gives a token.
+    #[non_exhaustive]
     Outfeed {
         config: Vec<u8>,
     },

@@ -12,16 +12,19 @@ use crate::ElementType;
 ///
 /// Hilo's own buffers and literals are always row-major; a layout only gives `bitcast` its meaning.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct Layout {
-    /// The dimensions, from the fastest varying to the slowest.
-    pub minor_to_major: Vec<usize>,
+    pub(crate) minor_to_major: Vec<usize>,
 }
 
 impl Layout {
     /// A layout with these dimensions, from the fastest varying to the slowest.
     pub fn new(minor_to_major: &[usize]) -> Self {
         Self { minor_to_major: minor_to_major.to_vec() }
+    }
+
+    /// The dimensions, from the fastest varying to the slowest.
+    pub fn minor_to_major(&self) -> &[usize] {
+        &self.minor_to_major
     }
 }
 

@@ -42,8 +42,9 @@ impl Linear {
     }
 }
 
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a.abs() } else { gcd(b, a % b) }
+/// The greatest common divisor.
+pub fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 impl Graph {
@@ -166,7 +167,12 @@ impl Graph {
 
     /// Writes `rest` as `unit * upper + lower` with `lower` in `0..unit`, for some `unit > 1` that divides `by`.
     fn common_unit(&mut self, rest: NodeId, by: i64) -> Option<(i64, NodeId, Linear)> {
-        let units = self.linear(rest).terms.into_iter().map(|(_, factor)| gcd(factor, by)).filter(|&unit| unit > 1);
+        let units = self
+            .linear(rest)
+            .terms
+            .into_iter()
+            .map(|(_, factor)| gcd(factor.unsigned_abs() as usize, by as usize) as i64)
+            .filter(|&unit| unit > 1);
         let unit = units.filter(|&unit| self.split_off_multiples(rest, unit).2 < unit).max()?;
         let (upper, lower, _) = self.split_off_multiples(rest, unit);
         Some((unit, self.finish(upper), lower))

@@ -4,6 +4,21 @@
 //!
 //! Results follow LAPACK's conventions for pivots, reflectors and `info`. Single precision is computed in double and
 //! rounded once, which halves the generic code.
+//!
+//! ```
+//! use hilo_lapack::internal::{Array, Kind, Routine};
+//!
+//! let (matrix, mut factor, mut info) = (9f64.to_ne_bytes(), [0; 8], [0; 4]);
+//! let operands = [Array { kind: Kind::F64, dims: &[1, 1], bytes: &matrix[..] }];
+//! let mut results = [
+//!     Array { kind: Kind::F64, dims: &[1, 1], bytes: &mut factor[..] },
+//!     Array { kind: Kind::S32, dims: &[], bytes: &mut info[..] },
+//! ];
+//! let cholesky = Routine::find("lapack_dpotrf_ffi").unwrap();
+//! cholesky.call(&operands, &mut results, &|name| (name == "uplo").then_some(b'L'.into()))?;
+//! assert_eq!(f64::from_ne_bytes(factor), 3.0);
+//! # Ok::<(), hilo_lapack::internal::Error>(())
+//! ```
 
 mod arrays;
 mod eigenvectors;

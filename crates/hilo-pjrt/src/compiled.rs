@@ -43,19 +43,19 @@ impl Compiled {
             return Err(Error::unsupported("tuples as arguments or results of a PJRT program"));
         }
         let config = module.config();
-        let devices = assigned_devices(client, &source.options, config.replica_count * partition_count)?;
+        let devices = assigned_devices(client, &source.options, config.replica_count() * partition_count)?;
 
         let mut is_donated = vec![false; parameters.len()];
-        let aliased = config.input_output_aliases.iter().map(|alias| alias.parameter);
+        let aliased = config.input_output_aliases().iter().map(|alias| alias.parameter());
         aliased
             .clone()
-            .chain(config.buffer_donors.iter().map(|donor| donor.0))
+            .chain(config.buffer_donors().iter().map(|donor| donor.parameter()))
             .for_each(|number| is_donated[number] = true);
         let aliased_bytes =
             aliased.filter_map(|number| Some(parameters[number].shard_shape().as_array()?.byte_size())).sum();
 
-        let is_gathered = config.partition_count < partition_count;
-        if is_gathered && config.replica_count > 1 {
+        let is_gathered = config.partition_count() < partition_count;
+        if is_gathered && config.replica_count() > 1 {
             return Err(Error::unsupported("programs that are both replicated and sharded"));
         }
         let (inputs, outputs) = if is_gathered {

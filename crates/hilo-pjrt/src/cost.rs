@@ -48,16 +48,18 @@ fn work(computation: &Computation, instruction: &Instruction) -> (Work, f64) {
         }
         Op::Binary(_) | Op::Compare { .. } | Op::Select | Op::Clamp | Op::Convert => arithmetic(elements),
         Op::Fma => arithmetic(2.0 * elements),
-        Op::Dot(dot) => {
-            arithmetic(2.0 * elements * dot.lhs_contracting.iter().map(|&dim| operand(0)[dim] as f64).product::<f64>())
-        }
+        Op::Dot(dot) => arithmetic(
+            2.0 * elements * dot.lhs_contracting().iter().map(|&dim| operand(0)[dim] as f64).product::<f64>(),
+        ),
         Op::Convolution(convolution) => {
-            let outputs = operand(1)[convolution.dims.kernel_output_feature].max(1);
+            let outputs = operand(1)[convolution.dims().kernel_output_feature()].max(1);
             arithmetic(2.0 * elements * count(operand(1)) / outputs as f64)
         }
         Op::Fft { lengths, .. } => arithmetic(5.0 * elements * count(lengths).max(1.0).log2()),
         Op::Reduce { .. } => calls(count(operand(0))),
-        Op::ReduceWindow { window, .. } => calls(elements * window.iter().map(|dim| dim.size as f64).product::<f64>()),
+        Op::ReduceWindow { window, .. } => {
+            calls(elements * window.iter().map(|dim| dim.size() as f64).product::<f64>())
+        }
         Op::Scatter { .. } => calls(count(operand(instruction.operands().len() - 1))),
         Op::Sort { dim, .. } => calls(elements * (operand(0)[*dim].max(1) as f64).log2().ceil()),
         Op::Map { .. } | Op::SelectAndScatter { .. } | Op::Collective(_) => calls(elements),

@@ -51,9 +51,9 @@ impl From<ImportError> for Error {
 impl From<CompileError> for Error {
     fn from(error: CompileError) -> Self {
         let code = match error {
-            CompileError::Unsupported(_) | CompileError::UnknownCustomCall { .. } => Code::Unimplemented,
-            CompileError::Limit(_) | CompileError::OutOfMemory(_) => Code::ResourceExhausted,
-            CompileError::Internal(_) => Code::Internal,
+            CompileError::Unsupported { .. } | CompileError::UnknownCustomCall { .. } => Code::Unimplemented,
+            CompileError::Limit { .. } | CompileError::OutOfMemory(_) => Code::ResourceExhausted,
+            CompileError::Internal { .. } => Code::Internal,
             _ => Code::InvalidArgument,
         };
         Self::new(code, error)

@@ -17,13 +17,13 @@ pub fn take_and_give_tiles(module: &mut HloModule, parameters: &[Placement], res
     }
 
     let old = &module[module.entry()];
-    let call = Instruction::new(Op::Call { computation: module.entry() }, &arguments, old[old.root()].shape().clone());
+    let call = Instruction::new(Op::call(module.entry()), &arguments, old[old.root()].shape().clone());
     let call = entry.push(call);
     let mut tiles = Vec::new();
     for (index, placement) in results.iter().enumerate() {
         let whole = match results {
             [_] => call,
-            _ => entry.push(Instruction::new(Op::GetTupleElement { index }, &[call], placement.shape.clone())),
+            _ => entry.push(Instruction::new(Op::get_tuple_element(index), &[call], placement.shape.clone())),
         };
         match (&placement.tiling, placement.shard_shape()) {
             (Some(tiling), Shape::Array(shape)) => {
@@ -37,8 +37,8 @@ pub fn take_and_give_tiles(module: &mut HloModule, parameters: &[Placement], res
 
     let entry = module.push(entry);
     module.set_entry(entry);
-    module.config_mut().input_output_aliases.clear();
-    module.config_mut().buffer_donors.clear();
+    module.config_mut().set_input_output_aliases([]);
+    module.config_mut().set_buffer_donors([]);
 }
 
 fn join(entry: &mut Computation, mut pieces: Vec<InstrId>, placement: &Placement) -> InstrId {
@@ -46,7 +46,7 @@ fn join(entry: &mut Computation, mut pieces: Vec<InstrId>, placement: &Placement
         let mut dims = tile.dims().to_vec();
         for (dim, &count) in tiling.counts().iter().enumerate().rev().filter(|&(_, &count)| count > 1) {
             dims[dim] *= count;
-            let joined = |row| Instruction::new(Op::Concatenate { dim }, row, Shape::array(tile.element_type(), &dims));
+            let joined = |row| Instruction::new(Op::concatenate(dim), row, Shape::array(tile.element_type(), &dims));
             pieces = pieces.chunks(count).map(|row| entry.push(joined(row))).collect();
         }
     }

@@ -1,5 +1,10 @@
 //! The PJRT plugin through which JAX runs on Hilo.
 //!
+//! ```sh
+//! pip install ./crates/hilo-pjrt
+//! JAX_PLATFORMS=hilo python -c "import jax; print(jax.numpy.arange(4).sum())"
+//! ```
+//!
 //! `abi` turns C's argument structs into Rust values, and `api` has one plain function for each entry of the table.
 //! Every call finishes its work before it returns, so every event is born ready.
 

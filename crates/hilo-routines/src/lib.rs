@@ -2,6 +2,16 @@
 //!
 //! This crate is a part of the Hilo compiler and has no stable interface of its own: use `hilo-service`. Its entry
 //! points are not generic, so that the code is compiled once, here.
+//!
+//! ```
+//! use hilo_ir::{ArrayShape, ElementType};
+//! use hilo_routines::internal::top_k;
+//!
+//! // A routine is prepared once for its shapes, and refuses what it cannot do.
+//! let rows = |element_type| ArrayShape::new(element_type, &[64, 1000]);
+//! assert!(top_k(&rows(ElementType::F32), 5, true).is_ok());
+//! assert_eq!(top_k(&rows(ElementType::C64), 5, true).err().unwrap().to_string(), "topk of c64");
+//! ```
 
 mod fft;
 mod key;

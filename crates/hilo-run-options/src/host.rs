@@ -43,12 +43,12 @@ pub struct Transfer<'a> {
     stop: &'a AtomicBool,
 }
 
-impl<'a> Transfer<'a> {
-    #[doc(hidden)]
-    pub fn new(device_ordinal: usize, replica: usize, partition: usize, stop: &'a AtomicBool) -> Self {
-        Self { device_ordinal, replica, partition, stop }
-    }
+/// A device's request, in a run that sets `stop` when it ends early.
+pub fn transfer(device_ordinal: usize, replica: usize, partition: usize, stop: &AtomicBool) -> Transfer<'_> {
+    Transfer { device_ordinal, replica, partition, stop }
+}
 
+impl Transfer<'_> {
     /// The device.
     pub fn device_ordinal(&self) -> usize {
         self.device_ordinal

@@ -40,5 +40,7 @@ pub use stream::{Stream, StreamError};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cancellation::{Cancellable, subscribe};
+    pub use crate::host::transfer;
+    pub use crate::options::{participant, set_participant};
     pub use crate::profile::{Call, profile_with_timeline, take_timeline};
 }

@@ -194,18 +194,17 @@ impl ExecutableRunOptions {
     pub fn timeout(&self) -> Option<Duration> {
         self.timeout
     }
+}
 
-    /// The runtime's record of the device's part in a run, which this crate does not know.
-    #[doc(hidden)]
-    pub fn set_participant(&mut self, participant: Arc<dyn Any + Send + Sync>) {
-        self.participant = Some(participant);
-    }
+/// Attaches the runtime's record of the device's part in a run, whose type this crate does not know.
+pub fn set_participant(options: &mut ExecutableRunOptions, participant: Arc<dyn Any + Send + Sync>) {
+    options.participant = Some(participant);
+}
 
-    #[doc(hidden)]
-    #[inline]
-    pub fn participant(&self) -> Option<&(dyn Any + Send + Sync)> {
-        self.participant.as_deref()
-    }
+/// What [`set_participant`] attached.
+#[inline]
+pub fn participant(options: &ExecutableRunOptions) -> Option<&(dyn Any + Send + Sync)> {
+    options.participant.as_deref()
 }
 
 impl fmt::Debug for ExecutableRunOptions {

@@ -8,6 +8,7 @@ use hilo_ir::{ArrayLiteral, ArrayShape, ElementType, NativeType};
 use hilo_run_options::ExecutableRunOptions;
 
 use crate::device::DeviceMemory;
+use crate::error::run_error;
 use crate::memory::HostBlock;
 use crate::{Device, Platform, RunError};
 
@@ -145,7 +146,7 @@ pub(crate) fn check_element_type<T: NativeType>(shape: &ArrayShape) -> Result<()
 }
 
 pub(crate) fn malformed(shape: &ArrayShape, error: bytemuck::checked::CheckedCastError) -> RunError {
-    RunError::Internal(format!("the memory of {shape} is malformed: {error}"))
+    run_error::internal(format!("the memory of {shape} is malformed: {error}"))
 }
 
 /// Clears the bits that a `pred` or a 4-bit element does not use, as kernels expect.

@@ -20,11 +20,13 @@ pub enum CompileError {
     #[error(transparent)]
     Invalid(Cause),
     /// The module is valid, but asks for something that this back end or build lacks.
-    #[error("unsupported: {0}")]
-    Unsupported(String),
+    #[error("unsupported: {reason}")]
+    #[non_exhaustive]
+    Unsupported { reason: String },
     /// The module is beyond a documented limit.
-    #[error("beyond Hilo's limits: {0}")]
-    Limit(String),
+    #[error("beyond Hilo's limits: {reason}")]
+    #[non_exhaustive]
+    Limit { reason: String },
     /// No handler is registered for a custom call.
     #[error("unknown custom-call target \"{target}\"{hint}")]
     #[non_exhaustive]
@@ -33,8 +35,9 @@ pub enum CompileError {
     #[error(transparent)]
     OutOfMemory(#[from] AllocationError),
     /// A bug in Hilo.
-    #[error("internal compiler error: {0}")]
-    Internal(String),
+    #[error("internal compiler error: {reason}")]
+    #[non_exhaustive]
+    Internal { reason: String },
 }
 
 /// Why a run, or the making or reading of a buffer, failed.
@@ -76,8 +79,9 @@ pub enum RunError {
     #[non_exhaustive]
     HostTransfer { instruction: String, cause: Cause },
     /// The devices asked for do not fit the module, or do not agree with each other.
-    #[error("{0}")]
-    Devices(String),
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Devices { reason: String },
     /// Some devices can never go on. `waits`, here and below, has a line for what each device was doing.
     #[error("deadlock{waits}")]
     #[non_exhaustive]
@@ -101,19 +105,46 @@ pub enum RunError {
     #[error(transparent)]
     Failed(Cause),
     /// A bug in Hilo.
-    #[error("internal error: {0}")]
-    Internal(String),
+    #[error("internal error: {reason}")]
+    #[non_exhaustive]
+    Internal { reason: String },
 }
 
-impl RunError {
-    #[doc(hidden)]
-    pub fn argument_count(expected: usize, found: usize) -> Self {
-        Self::ArgumentCount { expected, found }
+/// Makes the variants that other crates cannot write out.
+pub mod compile_error {
+    use super::CompileError;
+
+    pub fn unsupported(reason: String) -> CompileError {
+        CompileError::Unsupported { reason }
     }
 
-    #[doc(hidden)]
-    pub fn argument_mismatch(parameter: &str, expected: impl ToString, found: impl ToString) -> Self {
-        Self::ArgumentMismatch {
+    pub fn limit(reason: String) -> CompileError {
+        CompileError::Limit { reason }
+    }
+
+    pub fn internal(reason: String) -> CompileError {
+        CompileError::Internal { reason }
+    }
+}
+
+/// Makes the variants that other crates cannot write out.
+pub mod run_error {
+    use super::RunError;
+
+    pub fn devices(reason: String) -> RunError {
+        RunError::Devices { reason }
+    }
+
+    pub fn internal(reason: String) -> RunError {
+        RunError::Internal { reason }
+    }
+
+    pub fn argument_count(expected: usize, found: usize) -> RunError {
+        RunError::ArgumentCount { expected, found }
+    }
+
+    pub fn argument_mismatch(parameter: &str, expected: impl ToString, found: impl ToString) -> RunError {
+        RunError::ArgumentMismatch {
             parameter: parameter.to_owned(),
             expected: expected.to_string(),
             found: found.to_string(),

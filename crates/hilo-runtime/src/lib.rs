@@ -31,11 +31,14 @@ pub use memory::RecyclingAllocator;
 pub mod internal {
     pub use crate::argument::reuse_donated;
     pub use crate::buffer::{allocate_buffer, device_buffer, device_memory, host_address};
+    pub use crate::custom_call::call::{array_mut, array_ref};
     pub use crate::custom_call::registry::{BoundCall, Handler, bind_custom_call, with_fallback};
     pub use crate::device::DeviceMemory;
-    pub use crate::devices::{Labour, Members, Participant, Routes, Run, Site, Topology};
-    pub use crate::devices::{check_channel_pairs, join_run, on_device_threads, stop_flag};
-    pub use crate::error::panic_message;
+    pub use crate::devices::{
+        Labour, Members, Participant, Routes, Run, Site, Topology, check_channel_pairs, join_run, on_device_threads,
+        stop_flag,
+    };
+    pub use crate::error::{compile_error, panic_message, run_error};
     pub use crate::memory::{HostBlock, machine_memory};
     pub use crate::program::Program;
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hilo_ir::{ArrayShape, Channel, Collective, CollectiveKind, Computation, HloModule, Instruction, Op, Shape};
 use hilo_runtime::CompileError;
-use hilo_runtime::internal::{Routes, Site, Topology, check_channel_pairs};
+use hilo_runtime::internal::{Routes, Site, Topology, check_channel_pairs, compile_error};
 
 /// Each device is a thread, and a process cannot have many more.
 const MAX_DEVICES: usize = 1024;
@@ -46,7 +46,7 @@ impl Communication {
         match topology.devices() {
             0 => return Err(invalid("a run needs at least one replica and one partition".into())),
             1..=MAX_DEVICES => {}
-            devices => return Err(CompileError::Limit(format!("{devices} devices, where the most is {MAX_DEVICES}"))),
+            devices => return Err(compile_error::limit(format!("{devices} devices, where the most is {MAX_DEVICES}"))),
         }
         let mut is_solitary = topology.devices() == 1;
         // The sends and the recvs, by channel id and pairs.
@@ -60,10 +60,10 @@ impl Communication {
                             let mut devices = (member..topology.devices()).step_by(modules.len());
                             devices.try_for_each(|device| site.members(topology, device).map(drop))
                         }
-                        op @ (Op::Send(channel) | Op::Recv(channel)) if !channel.is_host_transfer => {
-                            let mut pairs = channel.source_target_pairs.clone();
+                        op @ (Op::Send(channel) | Op::Recv(channel)) if !channel.is_host_transfer() => {
+                            let mut pairs = channel.source_target_pairs().to_vec();
                             pairs.sort_unstable();
-                            let ends = channels.entry((channel.id.unwrap_or(0), pairs)).or_default();
+                            let ends = channels.entry((channel.id().unwrap_or(0), pairs)).or_default();
                             ends[usize::from(matches!(op, Op::Recv(_)))].push(End {
                                 member,
                                 module,
@@ -97,7 +97,7 @@ fn site(computation: &Computation, instruction: &Instruction, collective: &Colle
     let operands: Vec<ArrayShape> =
         instruction.operands().iter().flat_map(|&id| arrays(computation[id].shape())).collect();
     let is_gather_start =
-        matches!((instruction.op(), &collective.kind), (Op::CollectiveStart(_), CollectiveKind::AllGather { .. }));
+        matches!((instruction.op(), collective.kind()), (Op::CollectiveStart(_), CollectiveKind::AllGather { .. }));
     let results = arrays(instruction.shape());
     let results = if is_gather_start { &results[operands.len()..] } else { &results };
     Site::new(instruction.name(), collective, None, &operands, results)
@@ -113,7 +113,7 @@ fn pair_up(sends: &[End], recvs: &[End]) -> Result<Option<(usize, usize)>, Strin
     };
     // Without an id, transfers of any shapes share a channel, and each need only have a partner.
     for (ends, others) in [(sends, recvs), (recvs, sends)] {
-        let agrees = |end: &End| match end.channel.id {
+        let agrees = |end: &End| match end.channel.id() {
             Some(1..) => others[0].data() == end.data(),
             _ => others.iter().any(|other| other.data() == end.data()),
         };
@@ -128,7 +128,7 @@ fn pair_up(sends: &[End], recvs: &[End]) -> Result<Option<(usize, usize)>, Strin
             ));
         }
     }
-    if !send.channel.source_target_pairs.is_empty() {
+    if !send.channel.source_target_pairs().is_empty() {
         return Ok(None);
     }
     for ends in [sends, recvs] {

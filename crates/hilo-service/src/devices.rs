@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hilo_run_options::{ExecutableRunOptions, GpuOptions};
-use hilo_runtime::internal::{Participant, Run, join_run, on_device_threads};
+use hilo_runtime::internal::{Participant, Run, join_run, on_device_threads, run_error};
 use hilo_runtime::{Argument, Buffer, RunError};
 
 use crate::communication::Communication;
@@ -32,7 +32,7 @@ fn run_lists(
 ) -> Result<Vec<Vec<Buffer>>, RunError> {
     let (devices, given) = (communication.topology.devices(), lists.len());
     if given != devices {
-        return Err(RunError::Devices(format!("the run has {devices} devices, but {given} lists of arguments")));
+        return Err(run_error::devices(format!("the run has {devices} devices, but {given} lists of arguments")));
     }
     let ids = device_ids(communication, options)?;
     let ordinals = ids.into_iter().map(|id| local_ordinal(id, options)).collect::<Result<Vec<_>, _>>()?;
@@ -52,7 +52,7 @@ fn run_lists(
         *outcome = Some(take_part(&run, index, &executables[index % executables.len()], list, options));
     })?;
     let outcomes = slots.into_iter().map(|slot| slot.into_inner().unwrap_or_else(PoisonError::into_inner).1);
-    outcomes.map(|outcome| outcome.unwrap_or_else(|| Err(RunError::Internal("a device panicked".into())))).collect()
+    outcomes.map(|outcome| outcome.unwrap_or_else(|| Err(run_error::internal("a device panicked".into())))).collect()
 }
 
 /// Runs the options' one device on the calling thread. Any others join through the options' run id.
@@ -69,12 +69,12 @@ pub(crate) fn run_one(
         (_, Some(id), Some(assignment)) => {
             let ids = device_ids(communication, options)?;
             let ordinals = ids.into_iter().map(|id| local_ordinal(id, options)).collect::<Result<Vec<_>, _>>()?;
-            let missing = || RunError::Devices(format!("device {ordinal} is not in the assignment {assignment}"));
+            let missing = || run_error::devices(format!("device {ordinal} is not in the assignment {assignment}"));
             let index = ordinals.iter().position(|&assigned| assigned == ordinal).ok_or_else(missing)?;
             (join_run(id, index, new_run(ordinals))?, index)
         }
         (devices, ..) => {
-            return Err(RunError::Devices(format!(
+            return Err(run_error::devices(format!(
                 "the module runs on {devices} devices: use `execute_replicated`, or give each device's run the same \
                  run id and device assignment"
             )));
@@ -104,7 +104,7 @@ fn device_ids(communication: &Communication, options: &ExecutableRunOptions) -> 
     };
     let (replicas, computations) = (assignment.replica_count(), assignment.computation_count());
     if (replicas, computations) != (topology.replicas, topology.partitions) {
-        return Err(RunError::Devices(format!(
+        return Err(run_error::devices(format!(
             "the device assignment has {replicas} replicas of {computations} computations, but the run has {} of {}",
             topology.replicas, topology.partitions
         )));
@@ -115,5 +115,5 @@ fn device_ids(communication: &Communication, options: &ExecutableRunOptions) -> 
 fn local_ordinal(id: usize, options: &ExecutableRunOptions) -> Result<usize, RunError> {
     let global_ids = options.device_assignment().and(options.gpu_options()).and_then(GpuOptions::global_device_ids);
     let ordinal = global_ids.map_or(Some(id), |ids| ids.iter().position(|&global| global == id));
-    ordinal.ok_or_else(|| RunError::Devices(format!("device {id} is not among this process's global device ids")))
+    ordinal.ok_or_else(|| run_error::devices(format!("device {id} is not among this process's global device ids")))
 }

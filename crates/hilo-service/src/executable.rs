@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use hilo_ir::{ArrayShape, HloModule, Literal, Shape};
 use hilo_run_options::ExecutableRunOptions;
-use hilo_runtime::internal::{Program, Run, Topology, panic_message};
+use hilo_run_options::internal::participant;
+use hilo_runtime::internal::{Program, Run, Topology, compile_error, panic_message, run_error};
 use hilo_runtime::{Argument, Buffer, CompileError, Device, Platform, RunError};
 use smallvec::SmallVec;
 
@@ -26,7 +27,8 @@ pub fn compile_verified(module: &HloModule, options: &CompileOptions) -> Result<
 }
 
 pub(crate) fn communication(module: &HloModule) -> Result<Communication, CompileError> {
-    let topology = Topology { replicas: module.config().replica_count, partitions: module.config().partition_count };
+    let topology =
+        Topology { replicas: module.config().replica_count(), partitions: module.config().partition_count() };
     Communication::of(&[module], topology)
 }
 
@@ -38,7 +40,7 @@ pub(crate) fn compile_member(
 ) -> Result<Executable, CompileError> {
     #[cfg(feature = "lapack")]
     crate::lapack::check_layouts(module)?;
-    let program = contain_panic(CompileError::Internal, || backend::compile(module, options))?;
+    let program = contain_panic(compile_error::internal, || backend::compile(module, options))?;
     let platform = if options.backend() == Backend::Gpu { Platform::Gpu } else { Platform::Cpu };
     Ok(Executable {
         name: module.name().to_owned(),
@@ -112,7 +114,7 @@ impl Executable {
 
     fn run(&self, arguments: &mut [Argument<'_>], options: &ExecutableRunOptions) -> Result<Vec<Buffer>, RunError> {
         // Options that a custom call was given belong to another run, which may stop this one's loops.
-        if self.communication.is_solitary && !Run::is_watched(options) && options.participant().is_none() {
+        if self.communication.is_solitary && !Run::is_watched(options) && participant(options).is_none() {
             return self.run_on_device(arguments, options);
         }
         devices::run_one(&self.communication, self, arguments, options)
@@ -125,7 +127,7 @@ impl Executable {
     ) -> Result<Vec<Buffer>, RunError> {
         self.signature.check_arguments(arguments, Device::new(self.platform, options.device_ordinal()))?;
         let timing = options.execution_profile().map(|profile| (profile, Instant::now()));
-        let results = contain_panic(RunError::Internal, || self.program.run(arguments, options));
+        let results = contain_panic(run_error::internal, || self.program.run(arguments, options));
         if let Some((profile, start)) = timing {
             profile.record(&[], start.elapsed());
         }

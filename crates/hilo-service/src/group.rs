@@ -53,11 +53,11 @@ pub fn compile_verified_group(
     let topology = topology(group)?;
     let communication = Communication::of(&group.modules().iter().collect::<Vec<_>>(), topology)?;
     let compile = |module: &HloModule| {
-        if module.config().partition_count == topology.partitions {
+        if module.config().partition_count() == topology.partitions {
             return compile_member(module, communication.clone(), options);
         }
         let mut partition = module.clone();
-        partition.config_mut().partition_count = topology.partitions;
+        partition.config_mut().set_partition_count(topology.partitions);
         compile_member(&partition, communication.clone(), options)
     };
     let members = group.modules().iter().map(compile).collect::<Result<_, _>>()?;
@@ -66,16 +66,16 @@ pub fn compile_verified_group(
 
 fn topology(group: &HloModuleGroup) -> Result<Topology, CompileError> {
     let first = group.modules().first().ok_or_else(|| invalid(format!("the group `{}` is empty", group.name())))?;
-    let replicas = first.config().replica_count;
-    let partitions = if group.len() == 1 { first.config().partition_count } else { group.len() };
+    let replicas = first.config().replica_count();
+    let partitions = if group.len() == 1 { first.config().partition_count() } else { group.len() };
     for module in group.modules() {
         let (name, config) = (module.name(), module.config());
-        if config.replica_count != replicas {
-            let (first, found) = (first.name(), config.replica_count);
+        if config.replica_count() != replicas {
+            let (first, found) = (first.name(), config.replica_count());
             return Err(invalid(format!("module `{first}` has {replicas} replicas, but `{name}` has {found}")));
         }
-        if ![1, partitions].contains(&config.partition_count) {
-            let found = config.partition_count;
+        if ![1, partitions].contains(&config.partition_count()) {
+            let found = config.partition_count();
             return Err(invalid(format!(
                 "module `{name}` has {found} partitions, but is one of a group of {partitions}"
             )));

@@ -19,9 +19,9 @@ impl Interpreted {
     pub fn new(module: &HloModule, custom_calls: &CustomCallRegistry) -> Result<Self, CompileError> {
         for (_, instruction) in module.computations().flat_map(|(_, computation)| computation.instructions()) {
             if let Op::CustomCall(call) = instruction.op()
-                && !is_intrinsic(&call.target)
+                && !is_intrinsic(call.target())
             {
-                bind_custom_call(custom_calls, &call.target, &call.backend_config)?;
+                bind_custom_call(custom_calls, call.target(), call.backend_config())?;
             }
         }
         let interpreter = Interpreter::new().with_custom_calls(custom_calls.clone());

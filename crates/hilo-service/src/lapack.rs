@@ -6,7 +6,7 @@ use hilo_ir::{ArrayShape, ElementType, HloModule, Op, Shape};
 use hilo_lapack::internal::{Array, Kind, Routine};
 use hilo_runtime::CompileError;
 use hilo_runtime::custom_call::{Attribute, Call, CallError};
-use hilo_runtime::internal::Handler;
+use hilo_runtime::internal::{Handler, compile_error};
 
 pub(crate) fn find(target: &str) -> Option<Handler> {
     let routine = Routine::find(target)?;
@@ -18,17 +18,17 @@ pub(crate) fn find(target: &str) -> Option<Handler> {
 pub(crate) fn check_layouts(module: &HloModule) -> Result<(), CompileError> {
     for (_, instruction) in module.computations().flat_map(|(_, computation)| computation.instructions()) {
         if let Op::CustomCall(call) = instruction.op()
-            && let Some(operands) = &call.operand_layouts
-            && Routine::find(&call.target).is_some()
+            && let Some(operands) = call.operand_layouts()
+            && Routine::find(call.target()).is_some()
         {
             let shapes = operands.iter().chain([instruction.shape()]).flat_map(Shape::leaves);
             let arrays: Vec<_> = shapes.filter_map(Shape::as_array).collect();
             let rank = arrays.iter().map(|array| array.rank()).fold(2, usize::max);
             let by_columns: Vec<_> = [rank - 2, rank - 1].into_iter().chain((0..rank - 2).rev()).collect();
-            let is_by_columns = |it: &ArrayShape| it.layout().is_some_and(|it| it.minor_to_major[..] == by_columns);
+            let is_by_columns = |it: &ArrayShape| it.layout().is_some_and(|it| it.minor_to_major()[..] == by_columns);
             if arrays.iter().any(|array| array.rank() == rank && array.element_count() > 1 && !is_by_columns(array)) {
-                let (name, target) = (instruction.name(), &call.target);
-                return Err(CompileError::Unsupported(format!("`{name}`: {target} needs column-major matrices")));
+                let (name, target) = (instruction.name(), call.target());
+                return Err(compile_error::unsupported(format!("`{name}`: {target} needs column-major matrices")));
             }
         }
     }

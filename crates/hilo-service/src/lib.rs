@@ -43,6 +43,10 @@ pub use saved::{DiskCache, SavedError, SavedExecutable};
 struct LibraryGuide;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/getting-started.md")]
+struct GettingStarted;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 struct Readme;
 

@@ -1,6 +1,7 @@
 //! An entry computation's parameters and result, nested as HLO has them and flat as programs take them.
 
 use hilo_ir::{ArrayShape, HloModule, Literal, Shape};
+use hilo_runtime::internal::run_error;
 use hilo_runtime::{Argument, Buffer, Device, Platform, RunError};
 
 use crate::Executable;
@@ -31,12 +32,12 @@ impl Signature {
 
     pub fn check_arguments(&self, arguments: &[Argument<'_>], device: Device) -> Result<(), RunError> {
         if arguments.len() != self.flat_parameters.len() {
-            return Err(RunError::argument_count(self.flat_parameters.len(), arguments.len()));
+            return Err(run_error::argument_count(self.flat_parameters.len(), arguments.len()));
         }
         for (index, (argument, expected)) in arguments.iter().zip(&self.flat_parameters).enumerate() {
             let buffer = argument.buffer();
             let mismatch =
-                |expected, found| Err(RunError::argument_mismatch(&self.flat_names()[index], expected, found));
+                |expected, found| Err(run_error::argument_mismatch(&self.flat_names()[index], expected, found));
             if buffer.shape() != expected {
                 return mismatch(expected.to_string(), buffer.shape().to_string());
             }
@@ -51,12 +52,12 @@ impl Signature {
 
     pub fn check_literals(&self, arguments: &[Literal]) -> Result<(), RunError> {
         if arguments.len() != self.parameters.len() {
-            return Err(RunError::argument_count(self.parameters.len(), arguments.len()));
+            return Err(run_error::argument_count(self.parameters.len(), arguments.len()));
         }
         for (number, (argument, expected)) in arguments.iter().zip(&self.parameters).enumerate() {
             let found = argument.shape();
             if found != *expected {
-                return Err(RunError::argument_mismatch(&self.name(number), expected, found));
+                return Err(run_error::argument_mismatch(&self.name(number), expected, found));
             }
         }
         Ok(())
@@ -107,7 +108,7 @@ pub fn flatten(values: &[Literal]) -> Vec<Buffer> {
 pub fn nest<'a>(shape: &Shape, buffers: &mut impl Iterator<Item = &'a Buffer>) -> Result<Literal, RunError> {
     match shape {
         Shape::Array(_) => {
-            let buffer = buffers.next().ok_or_else(|| RunError::Internal(format!("no buffer is left for {shape}")))?;
+            let buffer = buffers.next().ok_or_else(|| run_error::internal(format!("no buffer is left for {shape}")))?;
             buffer.to_literal().map(Literal::Array)
         }
         Shape::Tuple(elements) => {

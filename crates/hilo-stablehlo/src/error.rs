@@ -33,10 +33,10 @@ impl ImportError {
 
 /// An op, with its name and line in the source where those are known.
 pub(crate) fn place(op: impl Display, metadata: &Metadata) -> String {
-    let named = if metadata.op_name.is_empty() { op.to_string() } else { format!("{op} ({})", metadata.op_name) };
-    match metadata.source_file.as_str() {
+    let named = if metadata.op_name().is_empty() { op.to_string() } else { format!("{op} ({})", metadata.op_name()) };
+    match metadata.source_file() {
         "" => named,
-        file => format!("{file}:{}: {named}", metadata.source_line),
+        file => format!("{file}:{}: {named}", metadata.source_line()),
     }
 }
 

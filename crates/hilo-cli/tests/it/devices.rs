@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use hilo_cli::npz::{self, Archive};
+use hilo_cli::internal::npz::{self, Archive};
 use hilo_ir::{ArrayShape, ElementType};
 use hilo_service::Buffer;
 

@@ -1,6 +1,6 @@
 //! `hilo run` and `hilo bench`: the command-line contract.
 
-use hilo_cli::npz::Archive;
+use hilo_cli::internal::npz::Archive;
 use hilo_ir::{ArrayShape, ElementType};
 
 use crate::{CLASSIFIER, Folder, assert_has};

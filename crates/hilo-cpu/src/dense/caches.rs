@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-pub(super) const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// In bytes.
 #[derive(Clone, Copy, Debug)]

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use hilo_ir::ElementType;
-use hilo_kernel::internal::{Convolution, Operand, SpatialDim};
+use hilo_kernel::internal::{Convolution, Operand, SpatialDim, gcd};
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
@@ -43,26 +43,23 @@ struct Phase {
     per_tap: usize,
 }
 
-fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
-}
-
 fn phase_count(dim: &SpatialDim) -> usize {
-    (dim.window.base_dilation / gcd(dim.window.base_dilation, dim.window.stride)).min(dim.output_size)
+    (dim.window.base_dilation() / gcd(dim.window.base_dilation(), dim.window.stride())).min(dim.output_size)
 }
 
 fn phases(dim: &SpatialDim) -> impl Iterator<Item = Phase> {
-    let (window, dilation) = (dim.window, dim.window.base_dilation);
-    let (output_gcd, tap_gcd) = (gcd(dilation, window.stride), gcd(dilation, window.window_dilation));
+    let (window, dilation) = (dim.window, dim.window.base_dilation());
+    let (output_gcd, tap_gcd) = (gcd(dilation, window.stride()), gcd(dilation, window.window_dilation()));
     (0..phase_count(dim)).map(move |output| {
-        let place = |tap: usize| (output * window.stride + tap * window.window_dilation) as i64 - window.padding_low;
-        let tap = (0..window.size.min(dilation / tap_gcd)).find(|&tap| place(tap) % dilation as i64 == 0);
+        let place =
+            |tap: usize| (output * window.stride() + tap * window.window_dilation()) as i64 - window.padding_low();
+        let tap = (0..window.size().min(dilation / tap_gcd)).find(|&tap| place(tap) % dilation as i64 == 0);
         Phase {
             outputs: Progression::below(output, dilation / output_gcd, dim.output_size),
-            taps: Progression::below(tap.unwrap_or(window.size), dilation / tap_gcd, window.size),
+            taps: Progression::below(tap.unwrap_or(window.size()), dilation / tap_gcd, window.size()),
             origin: tap.map_or(0, |tap| place(tap) / dilation as i64),
-            per_output: window.stride / output_gcd,
-            per_tap: window.window_dilation / tap_gcd,
+            per_output: window.stride() / output_gcd,
+            per_tap: window.window_dilation() / tap_gcd,
         }
     })
 }
@@ -82,9 +79,13 @@ pub(super) fn is_practical(convolution: &Convolution) -> bool {
     // With these bounded, no position overflows.
     let is_modest = |dim: &SpatialDim| {
         let window = dim.window;
-        let numbers =
-            [window.stride, window.base_dilation, window.window_dilation, window.padding_low.unsigned_abs() as usize];
-        numbers.into_iter().chain([window.size, dim.output_size]).all(|number| number < 1 << 30)
+        let numbers = [
+            window.stride(),
+            window.base_dilation(),
+            window.window_dilation(),
+            window.padding_low().unsigned_abs() as usize,
+        ];
+        numbers.into_iter().chain([window.size(), dim.output_size]).all(|number| number < 1 << 30)
     };
     if !spatial.iter().all(is_modest)
         || spatial.iter().map(|dim| phase_count(dim) as f64).product::<f64>() > MAX_PHASES as f64
@@ -93,7 +94,7 @@ pub(super) fn is_practical(convolution: &Convolution) -> bool {
     }
     let growth = |dim: &SpatialDim| {
         let reach = reach(dim);
-        (reach.end - reach.start) as f64 / (dim.input_size.max(dim.output_size) + dim.window.size) as f64
+        (reach.end - reach.start) as f64 / (dim.input_size.max(dim.output_size) + dim.window.size()) as f64
     };
     spatial.iter().map(growth).product::<f64>() <= 16.0
 }
@@ -128,7 +129,7 @@ pub(super) fn padding(emitter: Emitter, convolution: &Convolution, sum: ElementT
         .chain(spatial)
         .collect();
     // Widening once beats widening again for each tap.
-    let overlaps = convolution.spatial.iter().any(|dim| dim.window.size > dim.window.stride);
+    let overlaps = convolution.spatial.iter().any(|dim| dim.window.size() > dim.window.stride());
     let widens = overlaps && convolution.lhs.element_type.size() != sum.size();
     let pads = axes.iter().any(|axis| axis.wanted.start < 0 || axis.wanted.end > axis.size as i64);
     (pads || widens).then(|| Padding::new(emitter, convolution.lhs, sum, &axes))
@@ -166,10 +167,10 @@ fn phase_product(convolution: &Convolution, padding: Option<&Padding>, phases: &
         let mut strides = [(per_tap * stride) as isize, (taps.step * dim.rhs) as isize, 0];
         if taps.count > 0 {
             let (mut input, mut tap) = ((origin - start) as usize, taps.first);
-            if dim.window.reversed {
+            if dim.window.reversed() {
                 // Walking the taps backward keeps the filter's stride positive.
                 input += (taps.count - 1) * per_tap;
-                tap = dim.window.size - 1 - (taps.first + (taps.count - 1) * taps.step);
+                tap = dim.window.size() - 1 - (taps.first + (taps.count - 1) * taps.step);
                 strides[0] = -strides[0];
             }
             lhs.offset += input * stride;

@@ -39,6 +39,7 @@ use std::ops::Range;
 use hilo_kernel::internal::{Convolution, Dim, Kernel, Operand, Product};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::caches::CACHE_LINE;
 use self::conversions::Conversions;
 use self::direct::Direct;
 use self::micro::MicroKernels;
@@ -87,7 +88,7 @@ fn streams_rows(product: &Product) -> bool {
 fn accepts_convolution(convolution: &Convolution) -> bool {
     let Convolution { groups, batch, input_features, output_features, ref spatial, .. } = *convolution;
     let rows = batch.extent * spatial.iter().map(|dim| dim.output_size).product::<usize>();
-    let depth = input_features.extent * spatial.iter().map(|dim| dim.window.size).product::<usize>();
+    let depth = input_features.extent * spatial.iter().map(|dim| dim.window.size()).product::<usize>();
     let is_depthwise = groups.extent > 1 && input_features.extent == 1 && output_features.extent < 8;
     has_supported_types([convolution.lhs, convolution.rhs, convolution.out])
         && complex::part_type(convolution.out.element_type).is_none()

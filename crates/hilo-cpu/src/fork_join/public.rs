@@ -14,6 +14,7 @@ use super::Workers;
 pub enum ForkJoinError {
     /// There are no partitions, or no partitioned dimensions.
     #[error("a fork needs at least one partition and one partitioned dimension")]
+    #[non_exhaustive]
     Empty,
     /// The array's length is not `num_partitions * num_partitioned_dims * 2`.
     #[error("{partitions} partitions of {dims} dimensions need two bounds for each, but {found} were given in all")]

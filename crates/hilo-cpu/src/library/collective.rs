@@ -90,7 +90,7 @@ pub(super) fn prepare(
     let reduction = reducer.map(|reducer| reducer[reducer.root()].op().opcode());
     Ok(Box::new(Exchange {
         site: Arc::new(Site::new(name, collective, reduction, &operands, &results)),
-        kind: collective.kind.clone(),
+        kind: collective.kind().clone(),
         bytes: list.iter().map(|array| array.input_bytes.max(array.output_bytes)).fold(0, usize::saturating_add),
         arrays: list,
     }))

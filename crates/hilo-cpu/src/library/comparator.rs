@@ -86,7 +86,7 @@ impl<'a> Analysis<'a> {
     }
 
     fn comparison(&self, id: InstrId) -> Option<Comparison> {
-        let (&Op::Compare { direction, total_order }, &[left, right]) =
+        let (&Op::Compare { direction, total_order, .. }, &[left, right]) =
             (self.comparator[id].op(), self.comparator[id].operands())
         else {
             return None;
@@ -163,7 +163,7 @@ fn select(comparator: &Computation, id: InstrId, class: Class, depth: usize) -> 
     let (Op::Select, &[test, yes, no]) = (comparator[id].op(), comparator[id].operands()) else {
         return Some(Selection { chosen: id, tested: None });
     };
-    let (&Op::Compare { direction: direction @ (Direction::Eq | Direction::Ne), total_order: false }, &[a, b]) =
+    let (&Op::Compare { direction: direction @ (Direction::Eq | Direction::Ne), total_order: false, .. }, &[a, b]) =
         (comparator[test].op(), comparator[test].operands())
     else {
         return None;

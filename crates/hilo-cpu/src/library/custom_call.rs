@@ -5,8 +5,7 @@ use std::slice;
 use hilo_ir::{ArrayShape, CustomCall, ElementType, Shape};
 use hilo_kernel::internal::Library;
 use hilo_passes::internal::RNG_KEY_TARGET;
-use hilo_runtime::custom_call::{ArrayMut, ArrayRef};
-use hilo_runtime::internal::{BoundCall, bind_custom_call};
+use hilo_runtime::internal::{BoundCall, array_mut, array_ref, bind_custom_call};
 use hilo_runtime::{CompileError, CustomCallRegistry, RunError};
 use smallvec::SmallVec;
 
@@ -18,7 +17,7 @@ pub(super) fn prepare(
     registry: &CustomCallRegistry,
 ) -> Result<Box<dyn LibraryCall>, CompileError> {
     let is_key = library.operands.is_empty() && library.result == Shape::array(ElementType::U32, &[4]);
-    if is_key && call.target == RNG_KEY_TARGET {
+    if is_key && call.target() == RNG_KEY_TARGET {
         return Ok(Box::new(RngKey));
     }
     let inputs: Vec<_> = library.operands.iter().flat_map(Shape::leaves).collect();
@@ -26,7 +25,7 @@ pub(super) fn prepare(
         leaves.iter().zip(first..).filter_map(|(leaf, at)| Some((at, leaf.as_array()?.clone()))).collect()
     };
     Ok(Box::new(Registered {
-        call: bind_custom_call(registry, &call.target, &call.backend_config)?,
+        call: bind_custom_call(registry, call.target(), call.backend_config())?,
         arguments: arrays(&inputs, 0),
         results: arrays(&library.result.leaves(), inputs.len()),
     }))
@@ -56,13 +55,12 @@ impl LibraryCall for Registered {
         let (mut arguments, mut results) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 8]>::new());
         for (at, shape) in &self.arguments {
             // SAFETY: the buffer holds this array, and nothing writes it during the call.
-            arguments
-                .push(ArrayRef::new(shape, unsafe { slice::from_raw_parts(context.buffers[*at], shape.byte_size()) }));
+            arguments.push(array_ref(shape, unsafe { slice::from_raw_parts(context.buffers[*at], shape.byte_size()) }));
         }
         for (at, shape) in &self.results {
             // SAFETY: the buffer has this size, and overlaps no other of the step's.
             let bytes = unsafe { slice::from_raw_parts_mut(context.buffers[*at], shape.byte_size()) };
-            results.push(ArrayMut::new(shape, bytes));
+            results.push(array_mut(shape, bytes));
         }
         self.call.call(&arguments, &mut results, context.options)
     }

@@ -16,6 +16,7 @@ use hilo_ir::{ArrayShape, CollectiveKind, Op, Shape};
 use hilo_kernel::internal::{Block, Condition, Nest, Program, StepKind, Value, ValueId};
 use hilo_routines::internal::{self as routines, Invocation, Routine, RoutineError, ScratchSizes, Threads};
 use hilo_run_options::ExecutableRunOptions;
+use hilo_runtime::internal::compile_error;
 use hilo_runtime::{CompileError, CustomCallRegistry, RunError};
 use rustc_hash::FxHashSet;
 
@@ -60,7 +61,7 @@ fn prepare(
     functions: Functions<'_>,
 ) -> Result<Box<dyn LibraryCall>, CompileError> {
     let &Recipe { ref name, ref library, ref wanted, strict, .. } = recipe;
-    let unsupported = |what: &dyn std::fmt::Display| CompileError::Unsupported(format!("`{name}`: {what}"));
+    let unsupported = |what: &dyn std::fmt::Display| compile_error::unsupported(format!("`{name}`: {what}"));
     let (operands, mut function) = (arrays(&library.operands), None);
     let routine = match &library.op {
         Op::CustomCall(call) => return custom_call::prepare(call, library, custom_calls),
@@ -84,15 +85,15 @@ fn prepare(
             }
             routines::sort(&operands, wanted, dim, order)
         }
-        &Op::TopK { k, largest } => routines::top_k(&operands[0], k, largest),
-        Op::Fft { kind, lengths } => routines::fft(&operands[0], &arrays([&library.result])[0], *kind, lengths),
-        &Op::Cholesky { lower } => routines::cholesky(&operands[0], lower),
+        &Op::TopK { k, largest, .. } => routines::top_k(&operands[0], k, largest),
+        Op::Fft { kind, lengths, .. } => routines::fft(&operands[0], &arrays([&library.result])[0], *kind, lengths),
+        &Op::Cholesky { lower, .. } => routines::cholesky(&operands[0], lower),
         &Op::TriangularSolve(options) => routines::triangular_solve(&operands[0], &operands[1], options),
         _ => return Err(unsupported(&"the CPU back end has no routine for this op")),
     };
     match routine {
         Ok(routine) => Ok(Box::new(RoutineCall { routine, function })),
-        Err(error @ RoutineError::Length { .. }) => Err(CompileError::Limit(format!("`{name}`: {error}"))),
+        Err(error @ RoutineError::Length { .. }) => Err(compile_error::limit(format!("`{name}`: {error}"))),
         Err(error) => Err(unsupported(&error)),
     }
 }
@@ -149,7 +150,7 @@ fn declare_in_block(values: &mut [Value], block: &mut Block) {
                         &step.inputs[..]
                     }
                     Op::TriangularSolve(_) => &step.inputs[1..],
-                    Op::Collective(ref op) if matches!(op.kind, CollectiveKind::AllReduce { .. }) => &step.inputs[..],
+                    Op::Collective(ref op) if matches!(op.kind(), CollectiveKind::AllReduce { .. }) => &step.inputs[..],
                     _ => continue,
                 };
                 let is_unique = |value: &ValueId| step.inputs.iter().filter(|&input| input == value).count() == 1;

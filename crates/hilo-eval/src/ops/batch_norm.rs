@@ -22,9 +22,9 @@ impl<'a> Batch<'a> {
         Ok(Self {
             operand,
             x: widen(operand)?,
-            features: dims[norm.feature_index],
-            feature_stride: strides(dims)[norm.feature_index],
-            epsilon: f32::from_bits(norm.epsilon_bits).into(),
+            features: dims[norm.feature_index()],
+            feature_stride: strides(dims)[norm.feature_index()],
+            epsilon: norm.epsilon().into(),
         })
     }
 

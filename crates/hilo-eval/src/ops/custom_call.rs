@@ -1,8 +1,9 @@
 //! Custom calls: the few that are really ops or annotations, and the rest through the registry.
 
+use hilo_ir::internal::bytes_mut;
 use hilo_ir::{ArrayLiteral, CustomCall, Instruction, Literal, Shape};
-use hilo_runtime::custom_call::{ArrayMut, ArrayRef};
-use hilo_runtime::internal::bind_custom_call;
+use hilo_runtime::custom_call::ArrayRef;
+use hilo_runtime::internal::{array_mut, bind_custom_call};
 
 use super::sort::top_k;
 use crate::array::{bundle, zeroed};
@@ -32,7 +33,7 @@ pub(super) fn evaluate(
     call: &CustomCall,
     operands: Vec<Literal>,
 ) -> Result<Literal> {
-    let (target, shape) = (call.target.as_str(), instruction.shape());
+    let (target, shape) = (call.target(), instruction.shape());
     let misfit = || EvalError::unsupported(instruction, format!("its shapes do not suit the target \"{target}\""));
     if ANNOTATIONS.contains(&target) {
         return operands.into_iter().next().filter(|operand| operand.shape() == *shape).ok_or_else(misfit);
@@ -47,7 +48,7 @@ pub(super) fn evaluate(
     }
     let options =
         evaluator.options.ok_or_else(|| EvalError::unsupported(instruction, "the run chooses its handler"))?;
-    let handler = bind_custom_call(&options.custom_calls, target, &call.backend_config)
+    let handler = bind_custom_call(&options.custom_calls, target, call.backend_config())
         .map_err(|error| EvalError::CustomCall(error.into()))?;
     let mut arguments = Vec::new();
     operands.iter().for_each(|operand| collect_arrays(operand, &mut arguments));
@@ -57,7 +58,7 @@ pub(super) fn evaluate(
         evaluator.spend(&[shape.element_count()])?;
         results.push(zeroed(shape)?);
     }
-    let views = shapes.iter().zip(&mut results).map(|(shape, result)| Ok(ArrayMut::new(shape, result.bytes_mut()?)));
+    let views = shapes.iter().zip(&mut results).map(|(shape, result)| Ok(array_mut(shape, bytes_mut(result)?)));
     handler
         .call(&arguments, &mut views.collect::<Result<Vec<_>>>()?, &options.run_options)
         .map_err(|error| EvalError::CustomCall(error.into()))?;

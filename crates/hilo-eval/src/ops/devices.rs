@@ -29,7 +29,7 @@ pub(super) fn evaluate<'a>(
         Op::ReplicaId => scalar(participant.replica() as u32),
         Op::PartitionId => scalar(participant.partition() as u32),
         Op::Collective(collective) => exchange(evaluator, participant, name, collective, &operands, shape)?,
-        Op::CollectiveStart(collective) if matches!(collective.kind, CollectiveKind::AllReduce { .. }) => {
+        Op::CollectiveStart(collective) if matches!(collective.kind(), CollectiveKind::AllReduce { .. }) => {
             exchange(evaluator, participant, name, collective, &operands, shape)?
         }
         Op::CollectiveStart(collective) => {
@@ -71,7 +71,7 @@ fn exchange(
 ) -> Result<Literal> {
     let (own, results): (Vec<ArrayLiteral>, _) =
         (operands.iter().map(|operand| array(operand).clone()).collect(), arrays(shape));
-    let reduction = match collective.kind {
+    let reduction = match *collective.kind() {
         CollectiveKind::AllReduce { reducer } | CollectiveKind::ReduceScatter { reducer, .. } => {
             let reducer = &evaluator.module[reducer];
             Some(reducer[reducer.root()].op().opcode())
@@ -91,7 +91,7 @@ fn exchange(
         let each = || group.iter().map(|member: &Vec<ArrayLiteral>| member[at].clone());
         let own_blocks =
             |dim: usize| each().map(|whole| block(&whole, dim, rank, group.len())).collect::<Result<Vec<_>>>();
-        values.push(match collective.kind {
+        values.push(match *collective.kind() {
             _ if group.is_empty() || result.element_count() == 0 => zeroed(result)?,
             CollectiveKind::AllReduce { reducer } => fold(evaluator, each().collect(), reducer, result)?,
             CollectiveKind::ReduceScatter { dim, reducer } => fold(evaluator, own_blocks(dim)?, reducer, result)?,

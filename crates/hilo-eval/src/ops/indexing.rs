@@ -89,12 +89,12 @@ pub(super) fn gather(
         return zeroed(result);
     }
     let numbers = DimensionNumbers {
-        window_dims: &dims.offset_dims,
-        collapsed_dims: &dims.collapsed_slice_dims,
-        index_map: &dims.start_index_map,
-        operand_batching_dims: &dims.operand_batching_dims,
-        indices_batching_dims: &dims.start_indices_batching_dims,
-        index_vector_dim: dims.index_vector_dim,
+        window_dims: dims.offset_dims(),
+        collapsed_dims: dims.collapsed_slice_dims(),
+        index_map: dims.start_index_map(),
+        operand_batching_dims: dims.operand_batching_dims(),
+        indices_batching_dims: dims.start_indices_batching_dims(),
+        index_vector_dim: dims.index_vector_dim(),
     };
     let addressing = Addressing::new(operand.shape().dims(), indices, result.dims(), numbers);
     let (elements, mut index) = (Elements::of(operand), origin(result.rank()));
@@ -119,16 +119,16 @@ pub(super) fn scatter<'a>(
     if operand.element_count() == 0 {
         return Ok(targets);
     }
-    let windows_last = [other_dims(rank, &[&dims.update_window_dims]), dims.update_window_dims.clone()].concat();
+    let windows_last = [other_dims(rank, &[dims.update_window_dims()]), dims.update_window_dims().to_vec()].concat();
     let updates = updates.iter().map(|update| transpose(update, &windows_last)).collect::<Result<Vec<_>>>()?;
-    let (windows, window_dims) = (updates[0].shape(), Vec::from_iter(rank - dims.update_window_dims.len()..rank));
+    let (windows, window_dims) = (updates[0].shape(), Vec::from_iter(rank - dims.update_window_dims().len()..rank));
     let numbers = DimensionNumbers {
         window_dims: &window_dims,
-        collapsed_dims: &dims.inserted_window_dims,
-        index_map: &dims.scatter_dims_to_operand_dims,
-        operand_batching_dims: &dims.input_batching_dims,
-        indices_batching_dims: &dims.scatter_indices_batching_dims,
-        index_vector_dim: dims.index_vector_dim,
+        collapsed_dims: dims.inserted_window_dims(),
+        index_map: dims.scatter_dims_to_operand_dims(),
+        operand_batching_dims: dims.input_batching_dims(),
+        indices_batching_dims: dims.scatter_indices_batching_dims(),
+        index_vector_dim: dims.index_vector_dim(),
     };
     let addressing = Addressing::new(operand.dims(), indices, windows.dims(), numbers);
     let mut combiner = Function::new(evaluator.module, combiner);

@@ -53,21 +53,21 @@ pub(super) fn triangular_solve(
 
 fn solve<T: Field>(a: &ArrayLiteral, b: &ArrayLiteral, options: TriangularSolve) -> Result<ArrayLiteral> {
     let (n, matrices, mut solutions) = (order(a), widen::<T>(a)?, widen::<T>(b)?);
-    let systems = b.shape().dims()[b.shape().rank() - if options.left_side { 1 } else { 2 }];
+    let systems = b.shape().dims()[b.shape().rank() - if options.left_side() { 1 } else { 2 }];
     // Solving from the right is solving from the left with everything transposed.
-    let is_transposed = (options.transpose_a != Transposition::None) == options.left_side;
-    let is_lower = options.lower != is_transposed;
+    let is_transposed = (options.transpose_a() != Transposition::None) == options.left_side();
+    let is_lower = options.lower() != is_transposed;
     for (matrix, x) in matrices.chunks(n * n).zip(solutions.chunks_mut(n * systems)) {
         let coefficient = |i: usize, j: usize| {
             let value = matrix[if is_transposed { j * n + i } else { i * n + j }];
-            if options.transpose_a == Transposition::Adjoint { value.conjugate() } else { value }
+            if options.transpose_a() == Transposition::Adjoint { value.conjugate() } else { value }
         };
         for system in 0..systems {
-            let at = |i: usize| if options.left_side { i * systems + system } else { system * n + i };
+            let at = |i: usize| if options.left_side() { i * systems + system } else { system * n + i };
             for step in 0..n {
                 let (i, solved) = if is_lower { (step, 0..step) } else { (n - 1 - step, n - step..n) };
                 let rest = solved.fold(x[at(i)], |rest, j| rest - coefficient(i, j) * x[at(j)]);
-                x[at(i)] = if options.unit_diagonal { rest } else { rest / coefficient(i, i) };
+                x[at(i)] = if options.unit_diagonal() { rest } else { rest / coefficient(i, i) };
             }
         }
     }

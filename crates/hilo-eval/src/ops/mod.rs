@@ -27,27 +27,27 @@ impl<'a> Evaluator<'a> {
         match instruction.op() {
             Op::Constant(literal) => Ok(literal.clone()),
             Op::Tuple => Ok(Literal::Tuple(operands)),
-            Op::GetTupleElement { index } => Ok(take(&mut elements(&mut operands[0])[*index])),
+            Op::GetTupleElement { index, .. } => Ok(take(&mut elements(&mut operands[0])[*index])),
             Op::OptimizationBarrier if operands.len() != 1 => Ok(Literal::Tuple(operands)),
             Op::Copy | Op::OptimizationBarrier | Op::AddDependency | Op::AsyncUpdate => Ok(take(&mut operands[0])),
             Op::Reshape => Ok(array(&operands[0]).reshaped(array_shape(instruction.shape()).dims())?.into()),
             Op::AfterAll => Ok(Literal::Token),
-            Op::Call { computation } | Op::Fusion { computation, .. } => self.call(*computation, operands),
-            Op::While { condition, body } => {
+            Op::Call { computation, .. } | Op::Fusion { computation, .. } => self.call(*computation, operands),
+            Op::While { condition, body, .. } => {
                 let mut state = take(&mut operands[0]);
                 while integer_at(array(&self.call(*condition, vec![state.clone()])?), 0) != 0 {
                     state = self.call(*body, vec![state])?;
                 }
                 Ok(state)
             }
-            Op::Conditional { branches } => {
+            Op::Conditional { branches, .. } => {
                 let branch = chosen_branch(array(&operands[0]), branches.len());
                 let argument = operands.swap_remove(1 + branch);
                 drop(operands);
                 self.call(branches[branch], vec![argument])
             }
             Op::CustomCall(call) => custom_call::evaluate(self, instruction, call, operands),
-            Op::AsyncStart { computation } => {
+            Op::AsyncStart { computation, .. } => {
                 let mut started = vec![Literal::Tuple(operands.clone()), self.call(*computation, operands)?];
                 for context in instruction.shape().as_tuple().unwrap_or(&[]).iter().skip(2) {
                     started.push(context.as_array().map(zeroed).transpose()?.map_or(Literal::Token, Literal::from));
@@ -90,9 +90,11 @@ impl<'a> Evaluator<'a> {
             return Ok(zeroed(shape)?.into());
         }
         let arrays = match instruction.op() {
-            Op::Reduce { dims, reducer } => reduce::reduce(self, &operands, dims, *reducer, result),
-            Op::ReduceWindow { window, reducer } => reduce::reduce_window(self, &operands, window, *reducer, result),
-            Op::Scatter { dims, combiner } => indexing::scatter(self, operands, dims, *combiner),
+            Op::Reduce { dims, reducer, .. } => reduce::reduce(self, &operands, dims, *reducer, result),
+            Op::ReduceWindow { window, reducer, .. } => {
+                reduce::reduce_window(self, &operands, window, *reducer, result)
+            }
+            Op::Scatter { dims, combiner, .. } => indexing::scatter(self, operands, dims, *combiner),
             Op::Sort { dim, comparator, .. } => sort::sort(self, &operands, *dim, *comparator, result),
             Op::TopK { largest, .. } => sort::top_k(self, &operands[0], *largest, result),
             Op::BatchNormTraining(norm) => batch_norm::training(&operands, *norm),
@@ -106,27 +108,27 @@ impl<'a> Evaluator<'a> {
     fn evaluate_to_array(&mut self, instruction: &'a Instruction, operands: Vec<ArrayLiteral>) -> Result<ArrayLiteral> {
         let result = instruction.shape().as_array().ok_or_else(|| EvalError::unknown_op(instruction))?;
         match instruction.op() {
-            Op::Iota { dim } => elementwise::iota(*dim, result),
+            Op::Iota { dim, .. } => elementwise::iota(*dim, result),
             Op::BitcastConvert => elementwise::bitcast_convert(&operands[0], result),
-            Op::Map { computation } => elementwise::map(self, &operands, *computation, result),
-            Op::GetDimensionSize { dim } => Ok(ArrayLiteral::scalar(operands[0].shape().dims()[*dim] as i32)),
-            Op::Broadcast { dims } => movement::broadcast(&operands[0], dims, result),
+            Op::Map { computation, .. } => elementwise::map(self, &operands, *computation, result),
+            Op::GetDimensionSize { dim, .. } => Ok(ArrayLiteral::scalar(operands[0].shape().dims()[*dim] as i32)),
+            Op::Broadcast { dims, .. } => movement::broadcast(&operands[0], dims, result),
             Op::Bitcast => movement::from_memory_order(&operands[0], result),
-            Op::Transpose { permutation } => movement::transpose(&operands[0], permutation),
-            Op::Reverse { dims } => movement::reverse(&operands[0], dims),
+            Op::Transpose { permutation, .. } => movement::transpose(&operands[0], permutation),
+            Op::Reverse { dims, .. } => movement::reverse(&operands[0], dims),
             Op::Slice(slices) => movement::slice(&operands[0], slices, result),
             Op::Pad(padding) => movement::pad(&operands[0], &operands[1], padding, result),
-            Op::Concatenate { dim } => movement::concatenate(&operands, *dim, result),
+            Op::Concatenate { dim, .. } => movement::concatenate(&operands, *dim, result),
             Op::DynamicSlice => movement::dynamic_slice(&operands[0], &operands[1..], result),
             Op::DynamicUpdateSlice => movement::dynamic_update_slice(operands),
             Op::Gather(dims) => indexing::gather(&operands[0], &operands[1], dims, result),
-            Op::SelectAndScatter { window, select, scatter } => {
+            Op::SelectAndScatter { window, select, scatter, .. } => {
                 reduce::select_and_scatter(self, &operands, window, *select, *scatter)
             }
             Op::Dot(dims) => product::dot(self, &operands[0], &operands[1], dims, result),
             Op::Convolution(dims) => product::convolution(self, &operands[0], &operands[1], dims, result),
-            Op::Fft { kind, lengths } => fft::fft(self, &operands[0], *kind, lengths, result),
-            Op::Cholesky { lower } => linalg::cholesky(self, &operands[0], *lower),
+            Op::Fft { kind, lengths, .. } => fft::fft(self, &operands[0], *kind, lengths, result),
+            Op::Cholesky { lower, .. } => linalg::cholesky(self, &operands[0], *lower),
             Op::TriangularSolve(options) => linalg::triangular_solve(self, &operands[0], &operands[1], *options),
             Op::BatchNormInference(norm) => batch_norm::inference(&operands, *norm),
             Op::Rng(distribution) => random::rng(self, instruction, &operands, *distribution),

@@ -1,5 +1,6 @@
 //! Ops that move elements without looking at them. Each is a copy between two strided views.
 
+use hilo_ir::internal::bytes_mut;
 use hilo_ir::{ArrayLiteral, ArrayShape, Literal, PadDim, Shape, SliceDim};
 
 use crate::array::{Elements, PerDim, advance, array, array_shape, integer_at, load, origin, store, strides, tabulate};
@@ -121,7 +122,7 @@ pub(super) fn pad(
     }
     let value = Elements::of(value).get(0);
     let mut padded = tabulate(result, &mut |_| value)?;
-    copy(&kept, operand, &from, padded.bytes_mut()?, &to);
+    copy(&kept, operand, &from, bytes_mut(&mut padded)?, &to);
     Ok(padded)
 }
 
@@ -156,14 +157,14 @@ pub(super) fn dynamic_update_slice(mut operands: Vec<ArrayLiteral>) -> Result<Ar
     let mut target = operands.remove(0);
     let (update, block) = (&operands[0], operands[0].shape());
     let to = clamped_block(target.shape(), &operands[1..], block.dims());
-    copy(block.dims(), update, &View::whole(block), target.bytes_mut()?, &to);
+    copy(block.dims(), update, &View::whole(block), bytes_mut(&mut target)?, &to);
     Ok(target)
 }
 
 /// The dimensions of a shape from the slowest varying in memory to the fastest.
 fn major_to_minor(shape: &ArrayShape) -> Vec<usize> {
     match shape.layout() {
-        Some(layout) => layout.minor_to_major.iter().rev().copied().collect(),
+        Some(layout) => layout.minor_to_major().iter().rev().copied().collect(),
         None => (0..shape.rank()).collect(),
     }
 }

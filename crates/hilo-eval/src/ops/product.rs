@@ -73,12 +73,12 @@ pub(super) fn dot(
     result: &ArrayShape,
 ) -> Result<ArrayLiteral> {
     let size = |array: &ArrayLiteral, dims: &[usize]| product(dims.iter().map(|&dim| array.shape().dims()[dim]));
-    let lhs_free = other_dims(lhs.shape().rank(), &[&dims.lhs_batch, &dims.lhs_contracting]);
-    let rhs_free = other_dims(rhs.shape().rank(), &[&dims.rhs_batch, &dims.rhs_contracting]);
-    let (rows, columns, depth) = (size(lhs, &lhs_free), size(rhs, &rhs_free), size(lhs, &dims.lhs_contracting));
+    let lhs_free = other_dims(lhs.shape().rank(), &[dims.lhs_batch(), dims.lhs_contracting()]);
+    let rhs_free = other_dims(rhs.shape().rank(), &[dims.rhs_batch(), dims.rhs_contracting()]);
+    let (rows, columns, depth) = (size(lhs, &lhs_free), size(rhs, &rhs_free), size(lhs, dims.lhs_contracting()));
     evaluator.spend(&[result.element_count(), depth])?;
-    let lhs = transpose(lhs, &[&dims.lhs_batch[..], &lhs_free, &dims.lhs_contracting].concat())?;
-    let rhs = transpose(rhs, &[&dims.rhs_batch[..], &rhs_free, &dims.rhs_contracting].concat())?;
+    let lhs = transpose(lhs, &[dims.lhs_batch(), &lhs_free, dims.lhs_contracting()].concat())?;
+    let rhs = transpose(rhs, &[dims.rhs_batch(), &rhs_free, dims.rhs_contracting()].concat())?;
     MatrixProduct { rows, columns, depth }.evaluate(&lhs, &rhs, result)
 }
 
@@ -94,9 +94,10 @@ impl Contraction for Correlation<'_> {
         let last = self.input_dims.len() - 1;
         let (input_space, features) = (&self.input_dims[1..last], self.input_dims[last]);
         let (batches, outputs) = (self.result_dims[0], self.result_dims[last]);
-        let &Convolution { feature_group_count, batch_group_count, .. } = self.attributes;
+        let (feature_group_count, batch_group_count) =
+            (self.attributes.feature_group_count(), self.attributes.batch_group_count());
         let (depth, image_size) = (features / feature_group_count, input.len() / self.input_dims[0]);
-        let mut window = Window::new(&self.attributes.window, input_space);
+        let mut window = Window::new(self.attributes.window(), input_space);
         let mut index = origin(last);
         for sums in result.chunks_mut(outputs) {
             for tap in window.taps(&index[1..]) {
@@ -120,12 +121,12 @@ pub(super) fn convolution(
     attributes: &Convolution,
     result: &ArrayShape,
 ) -> Result<ArrayLiteral> {
-    let dims = &attributes.dims;
-    let terms = kernel.shape().element_count() / result.dims()[dims.output_feature];
+    let dims = attributes.dims();
+    let terms = kernel.shape().element_count() / result.dims()[dims.output_feature()];
     evaluator.spend(&[result.element_count(), terms])?;
-    let input_order = [&[dims.input_batch], &dims.input_spatial[..], &[dims.input_feature]].concat();
-    let kernel_order = [&dims.kernel_spatial[..], &[dims.kernel_output_feature, dims.kernel_input_feature]].concat();
-    let result_order = [&[dims.output_batch], &dims.output_spatial[..], &[dims.output_feature]].concat();
+    let input_order = [&[dims.input_batch()], dims.input_spatial(), &[dims.input_feature()]].concat();
+    let kernel_order = [dims.kernel_spatial(), &[dims.kernel_output_feature(), dims.kernel_input_feature()]].concat();
+    let result_order = [&[dims.output_batch()], dims.output_spatial(), &[dims.output_feature()]].concat();
     let result_dims: Vec<_> = result_order.iter().map(|&dim| result.dims()[dim]).collect();
     let (input, kernel) = (transpose(input, &input_order)?, transpose(kernel, &kernel_order)?);
     let correlation = Correlation { attributes, input_dims: input.shape().dims(), result_dims: &result_dims };

@@ -28,7 +28,7 @@ impl<'a> Window<'a> {
 
     /// The number of places in the window.
     pub fn size(&self) -> usize {
-        product(self.window.iter().map(|dim| dim.size))
+        product(self.window.iter().map(|dim| dim.size()))
     }
 
     /// The taps of the window at an index of the result, in the operand's order.
@@ -44,7 +44,7 @@ impl<'a> Window<'a> {
             for (dim, &i) in index.iter().enumerate() {
                 // Only a convolution uses `in_window`, and its kernel's size cannot overflow.
                 tap.in_window =
-                    tap.in_window.wrapping_mul(self.window[dim].size).wrapping_add(self.along[dim][i].in_window);
+                    tap.in_window.wrapping_mul(self.window[dim].size()).wrapping_add(self.along[dim][i].in_window);
                 tap.in_operand = tap.in_operand * self.operand_dims[dim] + self.along[dim][i].in_operand;
             }
             advance(&mut index, &counts);
@@ -55,16 +55,16 @@ impl<'a> Window<'a> {
 
 /// Place `k` of the window lies at `start + k * window_dilation` in the dilated operand.
 fn taps_along(window: &WindowDim, operand_size: usize, at: usize) -> impl Iterator<Item = Tap> {
-    let (spacing, dilation) = (window.window_dilation as i128, window.base_dilation as i128);
-    let start = at as i128 * window.stride as i128 - i128::from(window.padding_low);
+    let (spacing, dilation) = (window.window_dilation() as i128, window.base_dilation() as i128);
+    let start = at as i128 * window.stride() as i128 - i128::from(window.padding_low());
     let last_element = (operand_size as i128 - 1) * dilation;
     let first = (spacing - 1 - start).div_euclid(spacing).max(0);
-    let last = (last_element - start).div_euclid(spacing).min(window.size as i128 - 1);
+    let last = (last_element - start).div_euclid(spacing).min(window.size() as i128 - 1);
     (first..=last).filter_map(move |k| {
         let (place, k) = ((start + k * spacing) as usize, k as usize);
-        let in_window = if window.reversed { window.size - 1 - k } else { k };
+        let in_window = if window.reversed() { window.size() - 1 - k } else { k };
         place
-            .is_multiple_of(window.base_dilation)
-            .then_some(Tap { in_window, in_operand: place / window.base_dilation })
+            .is_multiple_of(window.base_dilation())
+            .then_some(Tap { in_window, in_operand: place / window.base_dilation() })
     })
 }

@@ -39,7 +39,7 @@ impl<'a> ScalarOp<'a> {
         Some(match *op {
             Op::Unary(op) => unary(op, input, a)?.encode(output),
             Op::Binary(op) => binary(op, input, a, b)?.encode(output),
-            Op::Compare { direction, total_order } => holds(direction, order(input, a, b, total_order)).into(),
+            Op::Compare { direction, total_order, .. } => holds(direction, order(input, a, b, total_order)).into(),
             Op::Select => [c, b][usize::from(a != 0)],
             Op::Clamp => {
                 let raised = binary(BinaryOp::Maximum, input, a, b)?.encode(input);
@@ -47,7 +47,7 @@ impl<'a> ScalarOp<'a> {
             }
             Op::Fma => fma(input, [a, b, c]),
             Op::Convert if input != output => Number::decode(input, a).encode(output),
-            Op::ReducePrecision { exponent_bits, mantissa_bits } => {
+            Op::ReducePrecision { exponent_bits, mantissa_bits, .. } => {
                 encode_real(output, real::reduce_precision(input, decode_real(input, a), exponent_bits, mantissa_bits))
             }
             _ => a,

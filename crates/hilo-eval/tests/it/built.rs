@@ -40,8 +40,10 @@ fn broadcasts_and_indexing() {
         x.dynamic_update_slice(x.dynamic_slice(&[one, one], &[1, 2]), &[zero, zero]),
         "s32[2,3] {{2, 6, 3}, {4, 2, 6}}",
     );
-    let mut dims = Scatter::default();
-    (dims.inserted_window_dims, dims.scatter_dims_to_operand_dims, dims.index_vector_dim) = (vec![0], vec![0], 1);
+    let dims = Scatter::default()
+        .with_inserted_window_dims([0])
+        .with_scatter_dims_to_operand_dims([0])
+        .with_index_vector_dim(1);
     assert_gives(b.full(S32, &[3], 10).scatter(indices, indices + 1, dims, |old, new| old - new), "s32[3] {9, 10, 7}");
 }
 

@@ -87,8 +87,11 @@ fn a_budget_stops_endless_loops_and_huge_arrays() {
     let forever =
         "always { x = s32[] parameter(0)  ROOT t = pred[] constant(true) }  same { ROOT x = s32[] parameter(0) }";
     let endless = module(forever, "x = s32[] constant(0)  ROOT w = s32[] while(x), condition=always, body=same");
-    assert!(matches!(Interpreter::new().with_step_budget(1000).evaluate(&endless, &[]), Err(EvalError::OverBudget)));
+    assert!(matches!(
+        Interpreter::new().with_step_budget(1000).evaluate(&endless, &[]),
+        Err(EvalError::OverBudget { .. })
+    ));
     let huge = module("", "ROOT i = s32[100000,100000] iota(), iota_dimension=0");
     let entry = &huge[huge.entry()];
-    assert!(matches!(evaluate_instruction(&huge, &entry[entry.root()], &[], 1000), Err(EvalError::OverBudget)));
+    assert!(matches!(evaluate_instruction(&huge, &entry[entry.root()], &[], 1000), Err(EvalError::OverBudget { .. })));
 }

@@ -88,22 +88,22 @@ impl KernelSource {
     ) -> Result<Launches, KernelError> {
         self.include(include_str!("complex.cuh"));
         let (field, &[rows, columns]) = (Field::new(b.element_type())?, b.dims().last_chunk().unwrap_or(&[1, 1]));
-        let (n, per_matrix) = if options.left_side { (rows, columns) } else { (columns, rows) };
+        let (n, per_matrix) = if options.left_side() { (rows, columns) } else { (columns, rows) };
         let (systems, sharing) =
             (b.element_count() / n, (n / 2).next_power_of_two().min(if n > 512 { THREADS } else { WARP }));
         // Solving from the right is solving from the left with everything transposed.
-        let is_transposed = (options.transpose_a != Transposition::None) == options.left_side;
+        let is_transposed = (options.transpose_a() != Transposition::None) == options.left_side();
         let coefficient = |i: &str, j: &str| {
             let (row, column) = if is_transposed { (j, i) } else { (i, j) };
             let value = field.load("b0", &format!("(matrix * {n} + {row}) * {n} + {column}"));
-            if options.transpose_a == Transposition::Adjoint { format!("conjugate({value})") } else { value }
+            if options.transpose_a() == Transposition::Adjoint { format!("conjugate({value})") } else { value }
         };
-        let at = |i: &str| match options.left_side {
+        let at = |i: &str| match options.left_side() {
             true => format!("(matrix * {n} + {i}) * {per_matrix} + system % {per_matrix}"),
             false => format!("system * {n} + {i}"),
         };
         let unknown =
-            |step: &str| if options.lower != is_transposed { step.to_owned() } else { format!("{} - {step}", n - 1) };
+            |step: &str| if options.lower() != is_transposed { step.to_owned() } else { format!("{} - {step}", n - 1) };
         let launch = self.launch(stem, &[0, 1, 2], systems.div_ceil(THREADS / sharing), |out, _| {
             put!(out, "typedef {} Number;\nconst int lane = threadIdx.x % {sharing};", field.number);
             put!(
@@ -119,7 +119,7 @@ impl KernelSource {
             );
             put!(out, "for (s64 step = 0; step < {n}; step++) {{\n__syncthreads();\nif (!exists) continue;");
             put!(out, "const s64 j = {};", unknown("step"));
-            let divisor = if options.unit_diagonal { String::new() } else { format!(" / {}", coefficient("j", "j")) };
+            let divisor = if options.unit_diagonal() { String::new() } else { format!(" / {}", coefficient("j", "j")) };
             put!(out, "const Number x = rest[j]{divisor};\nif (lane == 0) {}", field.store("b2", &at("j"), "x"));
             put!(
                 out,

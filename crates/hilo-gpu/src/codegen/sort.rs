@@ -61,7 +61,7 @@ impl KernelSource {
         let pair =
             [0, 1].map(|at| comparator.push(Instruction::new(Op::Parameter(at), &[], Shape::scalar(element_type))));
         let direction = if largest { Direction::Gt } else { Direction::Lt };
-        let compare = Op::Compare { direction, total_order: element_type.is_float() };
+        let compare = Op::compare(direction, element_type.is_float());
         comparator.push(Instruction::new(compare, &pair, Shape::scalar(ElementType::Pred)));
         let (operands, dim) = (std::slice::from_ref(operand), operand.rank() - 1);
         Sort { operands, dim, comparator: &comparator, kept: k, gives_positions: true }.write(self, stem, false)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use hilo_kernel::internal::{Block, Condition, Kernel, Nest, Program, Role, RowGroup, Step, StepKind, ValueId, While};
 use hilo_passes::internal::{Plan, Scratch};
+use hilo_runtime::internal::compile_error;
 use hilo_runtime::{CompileError, CustomCallRegistry};
 
 use super::epilogue::Activations;
@@ -94,7 +95,7 @@ impl ThunkBuilder<'_> {
             let (own_name, grid) = (if is_alone { name } else { launch.part }, (launch.blocks, launch.threads));
             // SAFETY: the kernel was written for these parameters, and for buffers of these sizes.
             let thunk = unsafe { KernelThunk::new(own_name, self.kernels.clone(), launch.kernel, grid, arguments) };
-            thunks.push(Box::new(thunk.map_err(|error| CompileError::Limit(error.to_string()))?));
+            thunks.push(Box::new(thunk.map_err(|error| compile_error::limit(error.to_string()))?));
         }
         Ok(one_or_sequence(name, thunks))
     }

@@ -3,8 +3,7 @@
 use hilo_ir::{ArrayShape, BinaryOp, Collective, Computation, CustomCall, ElementType, Op, Shape};
 use hilo_kernel::internal::{Library, Nest, Step, ValueId};
 use hilo_passes::internal::RNG_KEY_TARGET;
-use hilo_runtime::CompileError;
-use hilo_runtime::internal::Site;
+use hilo_runtime::internal::{Site, compile_error};
 
 use super::build::{Built, ThunkBuilder};
 use crate::convolution::{ConvolutionConfig, ConvolutionKind};
@@ -30,7 +29,7 @@ fn is_sum(reducer: &Computation) -> bool {
 impl ThunkBuilder<'_> {
     pub fn library(&mut self, step: &Step, library: &Library) -> Built {
         let (name, operands, source) = (&step.name, arrays(&library.operands), &mut self.source);
-        let unsupported = |what: String| CompileError::Unsupported(format!("`{name}`: {what}"));
+        let unsupported = |what: String| compile_error::unsupported(format!("`{name}`: {what}"));
         let launches = match &library.op {
             Op::CustomCall(call) => return self.custom_call(step, library, call),
             Op::Collective(collective) => return self.collective(step, library, collective),
@@ -45,11 +44,11 @@ impl ThunkBuilder<'_> {
                 return Ok(Box::new(TransferThunk { name: name.clone(), op: library.op.clone(), inputs, outputs }));
             }
             &Op::Sort { dim, .. } => source.sort(name, &operands, dim, &library.computations[0], self.strict),
-            &Op::TopK { k, largest } => source.top_k(name, &operands[0], k, largest),
-            Op::Fft { kind, lengths } => {
+            &Op::TopK { k, largest, .. } => source.top_k(name, &operands[0], k, largest),
+            Op::Fft { kind, lengths, .. } => {
                 Ok(source.fft(name, &operands[0], &arrays([&library.result])[0], *kind, lengths))
             }
-            &Op::Cholesky { lower } => source.cholesky(name, &operands[0], lower),
+            &Op::Cholesky { lower, .. } => source.cholesky(name, &operands[0], lower),
             &Op::TriangularSolve(options) => source.triangular_solve(name, &operands[1], options),
             other => return Err(unsupported(format!("the GPU back end cannot run {}", other.opcode()))),
         };
@@ -59,15 +58,15 @@ impl ThunkBuilder<'_> {
 
     fn custom_call(&mut self, step: &Step, library: &Library, call: &CustomCall) -> Built {
         let name = &step.name;
-        if ConvolutionKind::from_target(&call.target).is_some() {
+        if ConvolutionKind::from_target(call.target()).is_some() {
             let config = ConvolutionConfig::read(name, &library.op, &library.operands, &library.result)?;
             let [input, filter, output] =
                 config.kind.by_role([step.inputs[0], step.inputs[1], step.outputs[0]]).map(|value| self.slice(value));
-            let slices = ConvolutionSlices { input, filter, output, scratch: self.slice(step.outputs[1]) };
+            let slices = ConvolutionSlices::new(input, filter, output, self.slice(step.outputs[1]));
             return Ok(Box::new(ConvolutionThunk::from_config(name, config, slices)?));
         }
         let is_key = library.operands.is_empty() && library.result == Shape::array(ElementType::U32, &[4]);
-        if is_key && call.target == RNG_KEY_TARGET {
+        if is_key && call.target() == RNG_KEY_TARGET {
             return Ok(Box::new(RngKeyThunk { name: name.clone(), key: self.slice(step.outputs[0]) }));
         }
         let (arguments, results) = self.located(step, library);
@@ -94,7 +93,7 @@ impl ThunkBuilder<'_> {
                 Some(reducer) if is_sum(reducer) && nccl::can_sum(element_type) => Some(Reduction::Sum(element_type)),
                 Some(reducer) => {
                     let nest = Nest::elementwise(reducer, result.element_count(), self.strict)
-                        .map_err(|error| CompileError::Unsupported(format!("`{}`: {error}", step.name)))?;
+                        .map_err(|error| compile_error::unsupported(format!("`{}`: {error}", step.name)))?;
                     let slots = [0, 1, 2].map(|allocation| BufferSlice::new(allocation, 0, output.size()));
                     let parts = self.scratch(step, Reduction::stride(output).saturating_mul(self.devices));
                     Some(Reduction::InOrder { parts, combine: self.nest(step, "combine", &nest, &slots)? })
@@ -107,7 +106,7 @@ impl ThunkBuilder<'_> {
         Ok(Box::new(CollectiveThunk {
             name: step.name.clone(),
             site,
-            kind: collective.kind.clone(),
+            kind: collective.kind().clone(),
             arrays: exchanged,
         }))
     }

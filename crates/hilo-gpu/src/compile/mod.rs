@@ -12,6 +12,7 @@ use hilo_ir::{HloModule, Precision};
 use hilo_kernel::internal::Kernel;
 use hilo_passes::internal::{Recorder, Target, check_plan, lower, pack, plan};
 use hilo_passes::{Pass, PassError, PassOptions, simplify};
+use hilo_runtime::internal::compile_error;
 use hilo_runtime::{CompileError, CustomCallRegistry, RunError};
 
 use self::build::ThunkBuilder;
@@ -63,8 +64,8 @@ pub fn compile(module: &HloModule, settings: &Settings<'_>) -> Result<GpuExecuta
         RunError::OutOfMemory(cause) => CompileError::OutOfMemory(cause),
         RunError::Failed(cause) => cause
             .downcast::<crate::GpuError>()
-            .map_or_else(|it| CompileError::Internal(it.to_string()), |it| (*it).into()),
-        other => CompileError::Internal(other.to_string()),
+            .map_or_else(|it| compile_error::internal(it.to_string()), |it| (*it).into()),
+        other => compile_error::internal(other.to_string()),
     })?;
     Ok(executable)
 }
@@ -94,7 +95,7 @@ pub fn translate(
         custom_calls,
         activations,
         scratch: Vec::new(),
-        devices: module.config().replica_count.saturating_mul(module.config().partition_count),
+        devices: module.config().replica_count().saturating_mul(module.config().partition_count()),
         strict,
         fuses_loops: passes.is_enabled("device-loops"),
     };
@@ -107,18 +108,18 @@ pub fn translate(
         observer.text("cuda", "", &kernels.source());
     }
     if passes.verify_each() {
-        check_plan(&plan, &map).map_err(|flaw| CompileError::Internal(format!("the memory plan is wrong: {flaw}")))?;
+        check_plan(&plan, &map).map_err(|flaw| compile_error::internal(format!("the memory plan is wrong: {flaw}")))?;
     }
     if map.arena_size > isize::MAX as usize {
-        return Err(CompileError::Limit("the module's temporaries exceed the address space".to_owned()));
+        return Err(compile_error::limit("the module's temporaries exceed the address space".to_owned()));
     }
     Ok(GpuExecutable::new(main, kernels, &plan, &map))
 }
 
 fn pass_error(error: PassError) -> CompileError {
     match error {
-        PassError::Unsupported { .. } | PassError::Failed { .. } => CompileError::Unsupported(error.to_string()),
-        PassError::TooLarge { .. } => CompileError::Limit(error.to_string()),
-        _ => CompileError::Internal(error.to_string()),
+        PassError::Unsupported { .. } | PassError::Failed { .. } => compile_error::unsupported(error.to_string()),
+        PassError::TooLarge { .. } => compile_error::limit(error.to_string()),
+        _ => compile_error::internal(error.to_string()),
     }
 }

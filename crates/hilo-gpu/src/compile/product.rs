@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hilo_ir::{ElementType, Op};
 use hilo_kernel::internal::{Dim, Element, Graph, KernelError, Nest, Operand, Product, Role, Stage, Step};
-use hilo_runtime::CompileError;
+use hilo_runtime::internal::compile_error;
 
 use super::allows_tf32;
 use super::build::{Built, ThunkBuilder, one_or_sequence};
@@ -118,7 +118,7 @@ impl ThunkBuilder<'_> {
             }
             let [batch, rows, columns] = matrices.groups.map(Dim::span);
             let packed = self.scratch(step, (batch * rows * columns).saturating_mul(element_type.size()));
-            let copy = matrices.copy(element_type, is_result).map_err(|it| CompileError::Internal(it.to_string()))?;
+            let copy = matrices.copy(element_type, is_result).map_err(|it| compile_error::internal(it.to_string()))?;
             let copy = self.nest(step, ["pack lhs", "pack rhs", "unpack"][at], &copy, &[slice, packed])?;
             if is_result {
                 unpack = Some(copy)

@@ -8,7 +8,7 @@ mod rewrite;
 use hilo_ir::{ArrayShape, ElementType, Op, Shape, WindowDim};
 use hilo_runtime::custom_call::Attributes;
 
-pub use self::rewrite::ConvolutionRewriter;
+pub use self::rewrite::{ConvolutionRewriter, rewriter_for_description, rewriter_with_planner};
 use crate::GpuError;
 
 /// How many of the heuristic's plans autotuning tries.
@@ -88,9 +88,9 @@ pub struct ConvolutionConfig {
 }
 
 fn output_size(input: usize, window: &WindowDim) -> Option<usize> {
-    let padded = input.checked_add(window.padding_low as usize)?.checked_add(window.padding_high as usize)?;
-    let reach = window.size.checked_sub(1)?.checked_mul(window.window_dilation)?.checked_add(1)?;
-    Some(padded.checked_sub(reach)?.checked_div(window.stride)? + 1)
+    let padded = input.checked_add(window.padding_low() as usize)?.checked_add(window.padding_high() as usize)?;
+    let reach = window.size().checked_sub(1)?.checked_mul(window.window_dilation())?.checked_add(1)?;
+    Some(padded.checked_sub(reach)?.checked_div(window.stride())? + 1)
 }
 
 impl Tensor {
@@ -114,14 +114,14 @@ impl Tensor {
 impl ConvolutionConfig {
     /// Reads a custom call, and refuses whatever cuDNN would refuse or misread.
     pub fn read(name: &str, op: &Op, operands: &[Shape], result: &Shape) -> Result<Self, GpuError> {
-        let invalid = |fault| GpuError::Invalid(format!("`{name}` is not a cuDNN convolution: {fault}"));
+        let invalid = |fault| GpuError::invalid(format!("`{name}` is not a cuDNN convolution: {fault}"));
         Self::try_read(op, operands, result).map_err(invalid)
     }
 
     fn try_read(op: &Op, operands: &[Shape], result: &Shape) -> Result<Self, String> {
         let require = |holds: bool, fault: &str| if holds { Ok(()) } else { Err(fault.to_owned()) };
         let Op::CustomCall(call) = op else { return Err("it is no custom call".into()) };
-        let kind = ConvolutionKind::from_target(&call.target).ok_or("its target is none of cuDNN's")?;
+        let kind = ConvolutionKind::from_target(call.target()).ok_or("its target is none of cuDNN's")?;
         let ([Shape::Array(first), Shape::Array(second)], Some([Shape::Array(result), Shape::Array(_)])) =
             (operands, result.as_tuple())
         else {
@@ -135,19 +135,18 @@ impl ConvolutionConfig {
             "its arrays need one float type",
         )?;
         require(shapes.iter().all(|it| (1..1 << 62).contains(&it.byte_size())), "an array is empty or too large")?;
-        let (window, dims) =
-            call.window.as_ref().zip(call.convolution_dims.as_ref()).ok_or("it lacks a window or labels")?;
+        let (window, dims) = call.window().zip(call.convolution_dims()).ok_or("it lacks a window or labels")?;
         let rank = window.len() + 2;
         require((3..=5).contains(&rank), "it needs one to three spatial dimensions")?;
         require(shapes.iter().all(|shape| shape.rank() == rank), "an array's rank does not match the window")?;
         let is_plain =
-            |it: &WindowDim| it.padding_low.min(it.padding_high) >= 0 && it.base_dilation == 1 && !it.reversed;
+            |it: &WindowDim| it.padding_low().min(it.padding_high()) >= 0 && it.base_dilation() == 1 && !it.reversed();
         require(window.iter().all(is_plain), "it has negative padding, lhs dilation or a reversed window")?;
 
         let orders = [
-            [&[dims.input_batch, dims.input_feature], &dims.input_spatial[..]].concat(),
-            [&[dims.kernel_output_feature, dims.kernel_input_feature], &dims.kernel_spatial[..]].concat(),
-            [&[dims.output_batch, dims.output_feature], &dims.output_spatial[..]].concat(),
+            [&[dims.input_batch(), dims.input_feature()], dims.input_spatial()].concat(),
+            [&[dims.kernel_output_feature(), dims.kernel_input_feature()], dims.kernel_spatial()].concat(),
+            [&[dims.output_batch(), dims.output_feature()], dims.output_spatial()].concat(),
         ];
         // cuDNN accepts other strides for a filter, but may not honour them.
         let all_are = |order: Vec<usize>| orders.iter().all(|own| *own == order);
@@ -157,15 +156,15 @@ impl ConvolutionConfig {
             "its labels are not b01f_o01i->b01f or bf01_oi01->bf01",
         )?;
         let sizes = shapes.map(|shape| orders[0].iter().map(|&dim| shape.dims()[dim]).collect::<Vec<_>>());
-        let ([input, filter, output], groups) = (&sizes, call.feature_group_count.unwrap_or(1));
+        let ([input, filter, output], groups) = (&sizes, call.feature_group_count().unwrap_or(1));
         let fits_features = Some(input[1]) == filter[1].checked_mul(groups) && filter[0].is_multiple_of(groups);
         let fits_space = window
             .iter()
             .zip(2..)
-            .all(|(dim, at)| dim.size == filter[at] && output_size(input[at], dim) == Some(output[at]));
+            .all(|(dim, at)| dim.size() == filter[at] && output_size(input[at], dim) == Some(output[at]));
         require(fits_features && fits_space && output[..2] == [input[0], filter[0]], "its sizes do not agree")?;
 
-        let settings = Attributes::parse(&call.backend_config).map_err(|error| error.to_string())?;
+        let settings = Attributes::parse(call.backend_config()).map_err(|error| error.to_string())?;
         let flag = |name, default| {
             settings.get(name).map_or(Ok(default), |_| settings.bool(name).map_err(|it| it.to_string()))
         };

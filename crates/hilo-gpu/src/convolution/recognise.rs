@@ -17,18 +17,15 @@ pub fn recognise(convolution: &Convolution, input: &[usize], output: &[usize]) -
         .or_else(|| Some((ConvolutionKind::BackwardFilter, backward_filter(convolution, input, output)?)))
         .unwrap_or_else(|| {
             let plain = |dim: &WindowDim| {
-                let padding = (dim.padding_low.max(0), dim.padding_high.max(0));
-                window_dim(dim.size, dim.stride, dim.window_dilation, padding)
+                let padding = (dim.padding_low().max(0), dim.padding_high().max(0));
+                window_dim(dim.size(), dim.stride(), dim.window_dilation(), padding)
             };
-            (ConvolutionKind::Forward, convolution.window.iter().map(plain).collect())
+            (ConvolutionKind::Forward, convolution.window().iter().map(plain).collect())
         })
 }
 
 fn window_dim(size: usize, stride: usize, dilation: usize, (low, high): (i64, i64)) -> WindowDim {
-    let mut dim = WindowDim::default();
-    (dim.size, dim.stride, dim.window_dilation, dim.padding_low, dim.padding_high) =
-        (size, stride, dilation, low, high);
-    dim
+    WindowDim::new(size).with_stride(stride).with_window_dilation(dilation).with_padding(low, high)
 }
 
 /// The padding, given the low one and the least high one. Any high one up to `stride - 1` more gives the same sizes,
@@ -39,35 +36,37 @@ fn padding(low: i64, least_high: i64, stride: usize) -> Option<(i64, i64)> {
 }
 
 fn backward_input(convolution: &Convolution) -> Option<Vec<WindowDim>> {
-    let window = &convolution.window;
-    let is_likely = window.iter().any(|dim| dim.base_dilation > 1 || dim.reversed);
-    if !is_likely || convolution.batch_group_count > 1 || window.iter().any(|dim| dim.stride > 1) {
+    let window = convolution.window();
+    let is_likely = window.iter().any(|dim| dim.base_dilation() > 1 || dim.reversed());
+    if !is_likely || convolution.batch_group_count() > 1 || window.iter().any(|dim| dim.stride() > 1) {
         return None;
     }
     let forward = |dim: &WindowDim| {
-        let reach = (dim.window_dilation * (dim.size - 1)) as i64;
-        let padding = padding(reach - dim.padding_low, reach - dim.padding_high, dim.base_dilation)?;
-        Some(window_dim(dim.size, dim.base_dilation, dim.window_dilation, padding))
+        let reach = (dim.window_dilation() * (dim.size() - 1)) as i64;
+        let padding = padding(reach - dim.padding_low(), reach - dim.padding_high(), dim.base_dilation())?;
+        Some(window_dim(dim.size(), dim.base_dilation(), dim.window_dilation(), padding))
     };
     window.iter().map(forward).collect()
 }
 
 fn backward_filter(convolution: &Convolution, input: &[usize], output: &[usize]) -> Option<Vec<WindowDim>> {
-    let window = &convolution.window;
+    let window = convolution.window();
     // A filter's gradient is small, and its window is a whole image. A large filter over a small image looks the
     // same, but that has batch and features the usual way round.
-    let taps = window.iter().fold(1usize, |taps, dim| taps.saturating_mul(dim.size));
-    let is_swapped = convolution.dims.input_feature < convolution.dims.input_batch;
-    let is_likely = convolution.batch_group_count > 1 || (is_swapped && taps >= output.iter().product());
-    if !is_likely || convolution.feature_group_count > 1 || window.iter().any(|it| it.base_dilation > 1 || it.reversed)
+    let taps = window.iter().fold(1usize, |taps, dim| taps.saturating_mul(dim.size()));
+    let is_swapped = convolution.dims().input_feature() < convolution.dims().input_batch();
+    let is_likely = convolution.batch_group_count() > 1 || (is_swapped && taps >= output.iter().product());
+    if !is_likely
+        || convolution.feature_group_count() > 1
+        || window.iter().any(|it| it.base_dilation() > 1 || it.reversed())
     {
         return None;
     }
     let forward = |(at, dim): (usize, &WindowDim)| {
-        let covered = (dim.size - 1) * dim.window_dilation + (output[at] - 1) * dim.stride + 1;
+        let covered = (dim.size() - 1) * dim.window_dilation() + (output[at] - 1) * dim.stride() + 1;
         let padding =
-            padding(dim.padding_low, covered as i64 - input[at] as i64 - dim.padding_low, dim.window_dilation)?;
-        Some(window_dim(output[at], dim.window_dilation, dim.stride, padding))
+            padding(dim.padding_low(), covered as i64 - input[at] as i64 - dim.padding_low(), dim.window_dilation())?;
+        Some(window_dim(output[at], dim.window_dilation(), dim.stride(), padding))
     };
     window.iter().enumerate().map(forward).collect()
 }

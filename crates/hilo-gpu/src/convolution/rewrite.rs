@@ -40,28 +40,27 @@ fn scratch_size(cudnn: &Cudnn, config: &ConvolutionConfig) -> Result<Option<usiz
     }
 }
 
+/// A pass that plans for the device in cuDNN's description, with no driver.
+pub fn rewriter_for_description(options: &GpuCompileOptions, json: &str) -> Result<ConvolutionRewriter, GpuError> {
+    let cudnn = Cudnn::from_description(json)?;
+    Ok(rewriter_with_planner(options, move |config| scratch_size(&cudnn, config)))
+}
+
+/// A pass that asks `planner` for each convolution's scratch, which is `None` if it has no engine.
+pub fn rewriter_with_planner(
+    options: &GpuCompileOptions,
+    planner: impl Fn(&ConvolutionConfig) -> Result<Option<usize>, GpuError> + Send + Sync + 'static,
+) -> ConvolutionRewriter {
+    // Timings could pick another engine, and so other roundings, in each process.
+    let (deterministic, autotune) = (options.deterministic(), options.autotune() && !options.deterministic());
+    ConvolutionRewriter { planner: Box::new(planner), planned: Mutex::default(), deterministic, autotune }
+}
+
 impl ConvolutionRewriter {
     /// A pass that plans for the options' device. cuDNN is loaded when the first convolution needs it.
     pub fn new(options: &GpuCompileOptions) -> Self {
         let ordinal = options.device_ordinal();
-        Self::with_planner(options, move |config| scratch_size(Gpu::open(ordinal)?.cudnn()?, config))
-    }
-
-    /// A pass that plans for the device in cuDNN's description, with no driver.
-    #[doc(hidden)]
-    pub fn for_description(options: &GpuCompileOptions, json: &str) -> Result<Self, GpuError> {
-        let cudnn = Cudnn::from_description(json)?;
-        Ok(Self::with_planner(options, move |config| scratch_size(&cudnn, config)))
-    }
-
-    #[doc(hidden)]
-    pub fn with_planner(
-        options: &GpuCompileOptions,
-        planner: impl Fn(&ConvolutionConfig) -> Result<Option<usize>, GpuError> + Send + Sync + 'static,
-    ) -> Self {
-        // Timings could pick another engine, and so other roundings, in each process.
-        let (deterministic, autotune) = (options.deterministic(), options.autotune() && !options.deterministic());
-        Self { planner: Box::new(planner), planned: Mutex::default(), deterministic, autotune }
+        rewriter_with_planner(options, move |config| scratch_size(Gpu::open(ordinal)?.cudnn()?, config))
     }
 
     /// Appends what stands for a convolution whose operands are in `body` already.
@@ -75,7 +74,7 @@ impl ConvolutionRewriter {
         let mut draft = Draft { body, added: Vec::new(), origin };
         let (Some(result), &[lhs, rhs]) = (origin.shape().as_array(), origin.operands()) else { return Ok(None) };
         let (dims, types) =
-            (&convolution.dims, [draft.shape(lhs), draft.shape(rhs), result].map(ArrayShape::element_type));
+            (convolution.dims(), [draft.shape(lhs), draft.shape(rhs), result].map(ArrayShape::element_type));
         // cuDNN has one type for all three, so unlike ones become the type that their sums are kept in.
         let element_type = match types {
             [lhs, rhs, out] if lhs == out && rhs == out => out,
@@ -88,11 +87,11 @@ impl ConvolutionRewriter {
         }
         let work = result
             .element_count()
-            .saturating_mul(draft.shape(rhs).element_count() / result.dims()[dims.output_feature]);
+            .saturating_mul(draft.shape(rhs).element_count() / result.dims()[dims.output_feature()]);
         let sizes =
             |shape: &ArrayShape, which: &[usize]| which.iter().map(|&dim| shape.dims()[dim]).collect::<Vec<_>>();
-        let space = sizes(result, &dims.output_spatial);
-        let (kind, window) = recognise(convolution, &sizes(draft.shape(lhs), &dims.input_spatial), &space);
+        let space = sizes(result, dims.output_spatial());
+        let (kind, window) = recognise(convolution, &sizes(draft.shape(lhs), dims.input_spatial()), &space);
         let [lhs, rhs] = [lhs, rhs].map(|id| draft.convert(id, element_type));
         let operands = match kind {
             ConvolutionKind::Forward => draft.forward(convolution, lhs, rhs),
@@ -102,29 +101,28 @@ impl ConvolutionRewriter {
         // The result's dimensions, in the order in which cuDNN writes them.
         let order = match kind {
             ConvolutionKind::BackwardFilter => {
-                channels_last(dims.output_feature, &dims.output_spatial, dims.output_batch)
+                channels_last(dims.output_feature(), dims.output_spatial(), dims.output_batch())
             }
-            _ => channels_last(dims.output_batch, &dims.output_spatial, dims.output_feature),
+            _ => channels_last(dims.output_batch(), dims.output_spatial(), dims.output_feature()),
         };
         let written = ArrayShape::new(element_type, &sizes(result, &order));
         let with_scratch = |size: usize| Shape::tuple([written.clone().into(), Shape::array(ElementType::U8, &[size])]);
 
-        let precision = convolution.precision[0].max(convolution.precision[1]);
+        let precision = convolution.precision()[0].max(convolution.precision()[1]);
         let tensor_ops = element_type != ElementType::F32 || allows_tf32(precision, strict, work);
-        let mut call = CustomCall::default();
-        call.target = kind.target().to_owned();
-        call.convolution_dims = Some(channels_last_labels(window.len()));
-        call.window = Some(window);
-        call.feature_group_count = Some(convolution.feature_group_count * convolution.batch_group_count);
         let Self { deterministic, autotune, .. } = self;
-        call.backend_config =
-            format!("{{tensor_ops = {tensor_ops}, deterministic = {deterministic}, autotune = {autotune}}}").into();
+        let settings = format!("{{tensor_ops = {tensor_ops}, deterministic = {deterministic}, autotune = {autotune}}}");
+        let call = CustomCall::new(kind.target())
+            .with_convolution_dims(channels_last_labels(window.len()))
+            .with_window(window)
+            .with_feature_group_count(Some(convolution.feature_group_count() * convolution.batch_group_count()))
+            .with_backend_config(settings);
         let (op, shapes) = (Op::CustomCall(Box::new(call)), operands.map(|id| draft.shape(id).clone().into()));
         let Ok(config) = ConvolutionConfig::try_read(&op, &shapes, &with_scratch(0)) else { return Ok(None) };
         let Some(scratch) = self.plan(config)? else { return Ok(None) };
 
         let pair = draft.push(op, &operands, with_scratch(scratch));
-        let written = draft.push(Op::GetTupleElement { index: 0 }, &[pair], written);
+        let written = draft.push(Op::get_tuple_element(0), &[pair], written);
         let back = (0..order.len()).filter_map(|dim| order.iter().position(|&at| at == dim)).collect();
         let arranged = draft.transpose(written, back);
         let result = draft.convert(arranged, result.element_type());
@@ -183,10 +181,14 @@ fn channels_last(first: usize, spatial: &[usize], last: usize) -> Vec<usize> {
 }
 
 fn channels_last_labels(spatial: usize) -> ConvolutionDims {
-    let (mut dims, space) = (ConvolutionDims::default(), (1..=spatial).collect::<Vec<_>>());
-    [dims.input_feature, dims.kernel_input_feature, dims.output_feature] = [spatial + 1; 3];
-    [dims.input_spatial, dims.kernel_spatial, dims.output_spatial] = [space.clone(), space.clone(), space];
-    dims
+    let (feature, space) = (spatial + 1, Vec::from_iter(1..=spatial));
+    ConvolutionDims::default()
+        .with_input_feature(feature)
+        .with_kernel_input_feature(feature)
+        .with_output_feature(feature)
+        .with_input_spatial(space.clone())
+        .with_kernel_spatial(space.clone())
+        .with_output_spatial(space)
 }
 
 /// Instructions that will follow `body`'s, if cuDNN takes the convolution.
@@ -222,14 +224,15 @@ impl Draft<'_> {
 
     fn transpose(&mut self, id: InstrId, permutation: Vec<usize>) -> InstrId {
         let dims: Vec<_> = permutation.iter().map(|&dim| self.shape(id).dims()[dim]).collect();
-        if permutation.is_sorted() { id } else { self.moved(Op::Transpose { permutation }, &[id], &dims) }
+        if permutation.is_sorted() { id } else { self.moved(Op::transpose(permutation), &[id], &dims) }
     }
 
     /// Reverses the spatial dimensions of a filter with channels last whose window is, or is not, reversed.
     fn reverse(&mut self, filter: InstrId, convolution: &Convolution, reversed: bool) -> InstrId {
-        let wanted = convolution.window.iter().zip(1..).filter(|(dim, _)| dim.reversed == reversed && dim.size > 1);
+        let wanted =
+            convolution.window().iter().zip(1..).filter(|(dim, _)| dim.reversed() == reversed && dim.size() > 1);
         let dims: Vec<usize> = wanted.map(|(_, at)| at).collect();
-        if dims.is_empty() { filter } else { self.push(Op::Reverse { dims }, &[filter], self.shape(filter).clone()) }
+        if dims.is_empty() { filter } else { self.push(Op::reverse(dims), &[filter], self.shape(filter).clone()) }
     }
 
     /// From `[groups * a, space.., b]` to `[a, space.., groups * b]`, or with `swap` to `[groups * b, space.., a]`.
@@ -250,10 +253,10 @@ impl Draft<'_> {
     fn pad(&mut self, input: InstrId, convolution: &Convolution) -> InstrId {
         let shape = self.shape(input);
         let (mut padding, mut dims) = (vec![PadDim::default(); shape.rank()], shape.dims().to_vec());
-        for (dim, at) in convolution.window.iter().zip(1..) {
-            let (low, high) = (dim.padding_low.min(0), dim.padding_high.min(0));
-            padding[at] = PadDim { low, high, interior: dim.base_dilation - 1 };
-            dims[at] = ((dims[at] - 1) * dim.base_dilation + 1).saturating_add_signed((low + high) as isize);
+        for (dim, at) in convolution.window().iter().zip(1..) {
+            let (low, high) = (dim.padding_low().min(0), dim.padding_high().min(0));
+            padding[at] = PadDim { low, high, interior: dim.base_dilation() - 1 };
+            dims[at] = ((dims[at] - 1) * dim.base_dilation() + 1).saturating_add_signed((low + high) as isize);
         }
         let Ok(zero) = ArrayLiteral::build(ArrayShape::new(shape.element_type(), &[]), |_| {}) else { return input };
         if padding.iter().all(|pad| *pad == PadDim::default()) {
@@ -266,35 +269,35 @@ impl Draft<'_> {
     /// The lhs with channels last, and the rhs with its output features first and its input features last.
     fn arranged(&mut self, dims: &ConvolutionDims, lhs: InstrId, rhs: InstrId) -> [InstrId; 2] {
         [
-            self.transpose(lhs, channels_last(dims.input_batch, &dims.input_spatial, dims.input_feature)),
+            self.transpose(lhs, channels_last(dims.input_batch(), dims.input_spatial(), dims.input_feature())),
             self.transpose(
                 rhs,
-                channels_last(dims.kernel_output_feature, &dims.kernel_spatial, dims.kernel_input_feature),
+                channels_last(dims.kernel_output_feature(), dims.kernel_spatial(), dims.kernel_input_feature()),
             ),
         ]
     }
 
     fn forward(&mut self, convolution: &Convolution, lhs: InstrId, rhs: InstrId) -> [InstrId; 2] {
-        let [mut input, filter] = self.arranged(&convolution.dims, lhs, rhs);
-        if convolution.batch_group_count > 1 {
-            input = self.regroup(input, convolution.batch_group_count, false);
+        let [mut input, filter] = self.arranged(convolution.dims(), lhs, rhs);
+        if convolution.batch_group_count() > 1 {
+            input = self.regroup(input, convolution.batch_group_count(), false);
         }
         [self.pad(input, convolution), self.reverse(filter, convolution, true)]
     }
 
     fn backward_input(&mut self, convolution: &Convolution, lhs: InstrId, rhs: InstrId) -> [InstrId; 2] {
-        let [output, filter] = self.arranged(&convolution.dims, lhs, rhs);
-        let filter = self.regroup(filter, convolution.feature_group_count, true);
+        let [output, filter] = self.arranged(convolution.dims(), lhs, rhs);
+        let filter = self.regroup(filter, convolution.feature_group_count(), true);
         [output, self.reverse(filter, convolution, false)]
     }
 
     fn backward_filter(&mut self, convolution: &Convolution, lhs: InstrId, rhs: InstrId) -> [InstrId; 2] {
-        let dims = &convolution.dims;
+        let dims = convolution.dims();
         [
-            self.transpose(lhs, channels_last(dims.input_feature, &dims.input_spatial, dims.input_batch)),
+            self.transpose(lhs, channels_last(dims.input_feature(), dims.input_spatial(), dims.input_batch())),
             self.transpose(
                 rhs,
-                channels_last(dims.kernel_input_feature, &dims.kernel_spatial, dims.kernel_output_feature),
+                channels_last(dims.kernel_input_feature(), dims.kernel_spatial(), dims.kernel_output_feature()),
             ),
         ]
     }

@@ -259,7 +259,7 @@ impl Matmul {
             best
         };
         if found == 0 {
-            return Err(GpuError::Invalid(format!("cuBLASLt has no algorithm for {config:?}")));
+            return Err(GpuError::invalid(format!("cuBLASLt has no algorithm for {config:?}")));
         }
         Ok(Self {
             blas,

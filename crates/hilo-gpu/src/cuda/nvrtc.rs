@@ -47,7 +47,7 @@ impl Drop for Program {
 
 pub fn compile(source: &str, options: &[String]) -> Result<Vec<u8>, GpuError> {
     LIBRARY.require()?;
-    let c_string = |text: &str| CString::new(text).map_err(|_| GpuError::Invalid("CUDA C holds a NUL byte".to_owned()));
+    let c_string = |text: &str| CString::new(text).map_err(|_| GpuError::invalid("CUDA C holds a NUL byte".to_owned()));
     let (source, options) = (c_string(source)?, options.iter().map(|it| c_string(it)).collect::<Result<Vec<_>, _>>()?);
     let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
     let (mut raw, mut size) = (null_mut(), 0);

@@ -124,6 +124,6 @@ impl DeviceMemory for DeviceBlock {
     }
 
     fn copy_to_host(&self, destination: &mut [u8]) -> Result<(), RunError> {
-        Ok(self.gpu.spare_stream()?.download(destination, self.address)?)
+        Ok(self.gpu.spare_stream()?.download_from(self.address, destination)?)
     }
 }

@@ -7,6 +7,7 @@ use hilo_run_options::{Stream, StreamError};
 
 use super::Gpu;
 use crate::cuda::driver::{self, Event};
+use crate::thunk::{BufferAllocations, BufferSlice};
 use crate::{GpuError, lock};
 
 /// The bytes that cross the bus at a time.
@@ -32,8 +33,18 @@ impl GpuStream {
         self.gpu
     }
 
-    /// Copies bytes to an address on the device after the work queued so far, and waits for that.
-    pub fn upload(&self, to: u64, from: &[u8]) -> Result<(), GpuError> {
+    /// Fills a slice with as many bytes, after the work queued so far, and waits for that.
+    pub fn upload(&self, buffers: &BufferAllocations<'_>, to: BufferSlice, from: &[u8]) -> Result<(), GpuError> {
+        self.upload_to(buffers.address_for_copy(to, from.len())?, from)
+    }
+
+    /// Copies a slice to as many bytes, after the work queued so far, and waits for that.
+    pub fn download(&self, buffers: &BufferAllocations<'_>, from: BufferSlice, to: &mut [u8]) -> Result<(), GpuError> {
+        self.download_from(buffers.address_for_copy(from, to.len())?, to)
+    }
+
+    /// As [`upload`](Self::upload), to an address that has room.
+    pub(crate) fn upload_to(&self, to: u64, from: &[u8]) -> Result<(), GpuError> {
         self.staged(|Staging(halves)| {
             for (number, part) in from.chunks(CHUNK).enumerate() {
                 let (pinned, crossed) = &mut halves[number % 2];
@@ -47,8 +58,8 @@ impl GpuStream {
         })
     }
 
-    /// Copies bytes from an address on the device after the work queued so far, and waits for that.
-    pub fn download(&self, to: &mut [u8], from: u64) -> Result<(), GpuError> {
+    /// As [`download`](Self::download), from an address that has that many bytes.
+    pub(crate) fn download_from(&self, from: u64, to: &mut [u8]) -> Result<(), GpuError> {
         let size = to.len();
         self.staged(|Staging(halves)| {
             let mut parts = to.chunks_mut(CHUNK);

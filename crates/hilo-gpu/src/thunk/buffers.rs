@@ -60,9 +60,17 @@ impl<'a> BufferAllocations<'a> {
     pub fn address(&self, slice: BufferSlice) -> Result<u64, GpuError> {
         match self.ranges.get(slice.allocation) {
             Some(&(start, size)) if slice.offset.saturating_add(slice.size) <= size => Ok(start + slice.offset as u64),
-            Some((_, size)) => Err(GpuError::Invalid(format!("{slice:?} is outside its allocation of {size} bytes"))),
-            None => Err(GpuError::Invalid(format!("{slice:?} is in none of the {} allocations", self.ranges.len()))),
+            Some((_, size)) => Err(GpuError::invalid(format!("{slice:?} is outside its allocation of {size} bytes"))),
+            None => Err(GpuError::invalid(format!("{slice:?} is in none of the {} allocations", self.ranges.len()))),
         }
+    }
+
+    /// The address of a slice that is to be copied whole, to or from `bytes` of the host's.
+    pub(crate) fn address_for_copy(&self, slice: BufferSlice, bytes: usize) -> Result<u64, GpuError> {
+        if slice.size != bytes {
+            return Err(GpuError::invalid(format!("{slice:?} cannot be copied to or from {bytes} bytes")));
+        }
+        self.address(slice)
     }
 }
 
@@ -77,5 +85,7 @@ mod tests {
         for (allocation, offset, size) in [(0, 60, 41), (1, 0, 0), (0, usize::MAX, 2)] {
             assert!(buffers.address(BufferSlice::new(allocation, offset, size)).is_err());
         }
+        let copied = [39, 40, 41].map(|bytes| buffers.address_for_copy(BufferSlice::new(0, 60, 40), bytes).ok());
+        assert_eq!(copied, [None, Some(4156), None]);
     }
 }

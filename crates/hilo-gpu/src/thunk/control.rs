@@ -9,7 +9,7 @@ use crate::{Gpu, GpuError, GpuStream};
 /// Waits for a `pred` or an `s32`, and gives its bits.
 fn read(execution: &Execution<'_>, buffers: &BufferAllocations<'_>, scalar: BufferSlice) -> Result<u32, GpuError> {
     let mut bytes = [0; 4];
-    execution.stream().download(&mut bytes[..scalar.size()], buffers.address(scalar)?)?;
+    execution.stream().download(buffers, scalar, &mut bytes[..scalar.size()])?;
     Ok(u32::from_le_bytes(bytes))
 }
 

@@ -16,12 +16,18 @@ use crate::{Gpu, GpuError, lock};
 /// The memory of a convolution. The names are always the forward convolution's, so the kind says which slice is
 /// written: a forward convolution writes `output`, a backward-input one `input`, and a backward-filter one `filter`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the type's comment explains the fields")]
 pub struct ConvolutionSlices {
-    pub input: BufferSlice,
-    pub filter: BufferSlice,
-    pub output: BufferSlice,
-    pub scratch: BufferSlice,
+    input: BufferSlice,
+    filter: BufferSlice,
+    output: BufferSlice,
+    scratch: BufferSlice,
+}
+
+impl ConvolutionSlices {
+    /// The scratch is at least as large as the second element of the instruction's result.
+    pub fn new(input: BufferSlice, filter: BufferSlice, output: BufferSlice, scratch: BufferSlice) -> Self {
+        Self { input, filter, output, scratch }
+    }
 }
 
 /// Runs a forward, backward-input or backward-filter convolution on cuDNN.
@@ -37,7 +43,7 @@ impl ConvolutionThunk {
     pub fn new(computation: &Computation, instruction: InstrId, slices: ConvolutionSlices) -> Result<Self, GpuError> {
         let find = |id: InstrId| {
             let found = (id.index() < computation.len()).then(|| &computation[id]);
-            found.ok_or_else(|| GpuError::Invalid(format!("`{}` has no {id:?}", computation.name())))
+            found.ok_or_else(|| GpuError::invalid(format!("`{}` has no {id:?}", computation.name())))
         };
         let call = find(instruction)?;
         let operands =

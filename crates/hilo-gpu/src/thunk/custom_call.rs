@@ -1,8 +1,9 @@
 //! Custom calls, which run on the host.
 
+use hilo_ir::internal::bytes_mut;
 use hilo_ir::{ArrayLiteral, ArrayShape};
-use hilo_runtime::custom_call::{ArrayMut, ArrayRef};
-use hilo_runtime::internal::{BoundCall, bind_custom_call};
+use hilo_runtime::custom_call::ArrayRef;
+use hilo_runtime::internal::{BoundCall, array_mut, bind_custom_call};
 use hilo_runtime::{CompileError, CustomCallRegistry, RunError};
 
 use super::{BufferAllocations, BufferSlice, Execution, Thunk, ThunkKind, require};
@@ -31,7 +32,7 @@ impl CustomCallThunk {
             &name,
             "an array does not fit its slice",
         )?;
-        Ok(Self { name, call: bind_custom_call(registry, &call.target, &call.backend_config)?, arguments, results })
+        Ok(Self { name, call: bind_custom_call(registry, call.target(), call.backend_config())?, arguments, results })
     }
 }
 
@@ -51,15 +52,15 @@ impl Thunk for CustomCallThunk {
         };
         let (mut inputs, mut outputs) = (zeros(&self.arguments)?, zeros(&self.results)?);
         for (input, (slice, _)) in inputs.iter_mut().zip(&self.arguments) {
-            stream.download(input.bytes_mut()?, buffers.address(*slice)?)?;
+            stream.download_from(buffers.address(*slice)?, bytes_mut(input)?)?;
         }
         let results = outputs.iter_mut().zip(&self.results);
-        let results = results.map(|(output, (_, shape))| Ok(ArrayMut::new(shape, output.bytes_mut()?)));
+        let results = results.map(|(output, (_, shape))| Ok(array_mut(shape, bytes_mut(output)?)));
         let mut results = results.collect::<Result<Vec<_>, RunError>>()?;
         let arguments: Vec<_> = inputs.iter().map(ArrayRef::from).collect();
         execution.on_host(|| self.call.call(&arguments, &mut results, execution.options()))?;
         for (result, (slice, _)) in results.iter_mut().zip(&self.results) {
-            stream.upload(buffers.address(*slice)?, result.bytes_mut())?;
+            stream.upload_to(buffers.address(*slice)?, result.bytes_mut())?;
         }
         Ok(())
     }

@@ -10,14 +10,10 @@ use crate::{Gpu, GpuError};
 
 /// How a stack of matrices lies in memory. Distances count elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct MatrixLayout {
-    /// Whether the elements of a column, rather than of a row, are adjacent.
-    pub is_column_major: bool,
-    /// The distance between rows, or between the columns of a column-major matrix.
-    pub leading: usize,
-    /// The distance between matrices. With 0, one operand serves the whole batch.
-    pub batch_stride: usize,
+    pub(crate) is_column_major: bool,
+    pub(crate) leading: usize,
+    pub(crate) batch_stride: usize,
 }
 
 impl MatrixLayout {
@@ -29,6 +25,18 @@ impl MatrixLayout {
     /// Column-major matrices with no gaps.
     pub fn column_major(rows: usize, columns: usize) -> Self {
         Self { is_column_major: true, leading: rows, ..Self::row_major(rows, columns) }
+    }
+
+    /// With this distance between rows, or between the columns of a column-major matrix.
+    #[must_use]
+    pub fn with_leading(self, leading: usize) -> Self {
+        Self { leading, ..self }
+    }
+
+    /// With this distance between matrices. With 0, one operand serves the whole batch.
+    #[must_use]
+    pub fn with_batch_stride(self, batch_stride: usize) -> Self {
+        Self { batch_stride, ..self }
     }
 
     /// The elements from the first to the last, unless the rows overlap.
@@ -52,35 +60,24 @@ pub enum Activation {
 
 /// `out = activation(lhs · rhs + bias)` for each matrix of a batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct GemmConfig {
-    /// `f16`, `bf16`, `f32` or `f64`.
-    pub operand_type: ElementType,
-    /// The operands' type, or `f32` for operands of 16 bits.
-    pub result_type: ElementType,
-    /// The number of products.
-    pub batch: usize,
-    /// The rows of the lhs and the result.
-    pub rows: usize,
-    /// The columns of the rhs and the result.
-    pub columns: usize,
-    /// The columns of the lhs and the rows of the rhs.
-    pub depth: usize,
-    /// The lhs's layout.
-    pub lhs: MatrixLayout,
-    /// The rhs's layout.
-    pub rhs: MatrixLayout,
-    /// The result's layout, which is row-major.
-    pub out: MatrixLayout,
-    /// Whether `f32` operands may be rounded to TF32, for the tensor cores.
-    pub tf32: bool,
-    /// What is applied last.
-    pub activation: Option<Activation>,
+    pub(crate) operand_type: ElementType,
+    pub(crate) result_type: ElementType,
+    pub(crate) batch: usize,
+    pub(crate) rows: usize,
+    pub(crate) columns: usize,
+    pub(crate) depth: usize,
+    pub(crate) lhs: MatrixLayout,
+    pub(crate) rhs: MatrixLayout,
+    pub(crate) out: MatrixLayout,
+    pub(crate) tf32: bool,
+    pub(crate) activation: Option<Activation>,
     pub(crate) has_bias: bool,
 }
 
 impl GemmConfig {
-    /// One exact product of row-major matrices.
+    /// One exact product of row-major matrices of `f16`, `bf16`, `f32` or `f64`: `rows` by `depth`, times `depth` by
+    /// `columns`.
     pub fn new(element_type: ElementType, rows: usize, columns: usize, depth: usize) -> Self {
         Self {
             operand_type: element_type,
@@ -96,6 +93,36 @@ impl GemmConfig {
             activation: None,
             has_bias: false,
         }
+    }
+
+    /// With another type of result: `f32`, for operands of 16 bits.
+    #[must_use]
+    pub fn with_result_type(self, result_type: ElementType) -> Self {
+        Self { result_type, ..self }
+    }
+
+    /// With this many products.
+    #[must_use]
+    pub fn with_batch(self, batch: usize) -> Self {
+        Self { batch, ..self }
+    }
+
+    /// With other layouts. The result's must be row-major.
+    #[must_use]
+    pub fn with_layouts(self, lhs: MatrixLayout, rhs: MatrixLayout, out: MatrixLayout) -> Self {
+        Self { lhs, rhs, out, ..self }
+    }
+
+    /// Says whether `f32` operands may be rounded to TF32, for the tensor cores.
+    #[must_use]
+    pub fn with_tf32(self, tf32: bool) -> Self {
+        Self { tf32, ..self }
+    }
+
+    /// With a function that is applied last.
+    #[must_use]
+    pub fn with_activation(self, activation: Activation) -> Self {
+        Self { activation: Some(activation), ..self }
     }
 
     pub(crate) fn supports(operand_type: ElementType, result_type: ElementType) -> bool {

@@ -108,10 +108,10 @@ pub trait Thunk: Send + Sync {
 }
 
 fn uninitialized(thunk: &dyn Thunk, gpu: &Gpu) -> GpuError {
-    GpuError::Invalid(format!("`{}` has not been initialised for gpu:{}", thunk.name(), gpu.ordinal()))
+    GpuError::invalid(format!("`{}` has not been initialised for gpu:{}", thunk.name(), gpu.ordinal()))
 }
 
 /// The error for a thunk that is being made from parts that do not fit.
 fn require(holds: bool, name: &str, fault: &str) -> Result<(), GpuError> {
-    if holds { Ok(()) } else { Err(GpuError::Invalid(format!("`{name}`: {fault}"))) }
+    if holds { Ok(()) } else { Err(GpuError::invalid(format!("`{name}`: {fault}"))) }
 }

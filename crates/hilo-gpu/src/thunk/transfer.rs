@@ -26,13 +26,13 @@ impl Thunk for TransferThunk {
         let (participant, stream, name) = (Participant::required(execution.options())?, execution.stream(), &self.name);
         let download = |(slice, shape): &(BufferSlice, ArrayShape)| {
             let (from, mut copied) = (buffers.address(*slice)?, Ok(()));
-            let array = Buffer::build(shape.clone(), |bytes| copied = stream.download(bytes, from))?;
+            let array = Buffer::build(shape.clone(), |bytes| copied = stream.download_from(from, bytes))?;
             Ok(copied.map(|()| array)?)
         };
         let read = || self.inputs.iter().map(download).collect::<Result<Vec<_>, RunError>>();
         let write = |arrays: Vec<Buffer>| {
             let mut pairs = self.outputs.iter().zip(&arrays);
-            pairs.try_for_each(|((slice, _), array)| Ok(stream.upload(buffers.address(*slice)?, array.bytes()?)?))
+            pairs.try_for_each(|((slice, _), array)| Ok(stream.upload_to(buffers.address(*slice)?, array.bytes()?)?))
         };
         let write_scalar = |value: u32| Ok(stream.raw.fill(buffers.address(self.outputs[0].0)?, 4, value)?);
         let shapes = || self.outputs.iter().map(|(_, shape)| shape.clone()).collect::<Vec<_>>();

@@ -12,7 +12,7 @@ use hilo_passes::{PassOptions, simplify};
 use crate::samples::{parse, sample, translated, with_samples};
 
 fn rewriter(options: &GpuCompileOptions) -> ConvolutionRewriter {
-    ConvolutionRewriter::for_description(options, include_str!("../h100.json"))
+    hilo_gpu::internal::rewriter_for_description(options, include_str!("../h100.json"))
         .unwrap_or_else(|error| panic!("{error}"))
 }
 
@@ -77,8 +77,8 @@ fn a_folder_of_modules_compiles_and_gets_plans() {
 fn cublas_takes_every_attribute() {
     let slice = BufferSlice::new(0, 0, 1 << 20);
     for element_type in [ElementType::F16, ElementType::BF16, ElementType::F32, ElementType::F64] {
-        let mut config = GemmConfig::new(element_type, 8, 16, 24);
-        (config.batch, config.tf32, config.activation) = (3, true, Some(Activation::Gelu));
+        let config =
+            GemmConfig::new(element_type, 8, 16, 24).with_batch(3).with_tf32(true).with_activation(Activation::Gelu);
         let thunk = GemmThunk::new("p", config, [slice; 3], Some(slice), slice).unwrap();
         assert_eq!(hilo_gpu::internal::describe_to_cublas(&thunk), Ok(()));
     }

@@ -13,7 +13,7 @@ use hilo_passes::{Pass, PassOptions, simplify};
 use crate::samples::{Sample, parse, sample, translated, with_samples};
 
 fn rewriter(scratch: Option<usize>) -> ConvolutionRewriter {
-    ConvolutionRewriter::with_planner(&GpuCompileOptions::new(), move |_| Ok(scratch))
+    hilo_gpu::internal::rewriter_with_planner(&GpuCompileOptions::new(), move |_| Ok(scratch))
 }
 
 fn kinds_inside(thunk: &dyn Thunk) -> BTreeSet<String> {
@@ -31,10 +31,11 @@ fn rewritten_kinds(module: &HloModule) -> Vec<String> {
     rewriter(Some(64)).run(&mut module, &PassOptions::new()).unwrap();
     module.verify().unwrap();
     let entry = &module[module.entry()];
-    let calls = entry.instructions().filter(|(_, it)| matches!(it.op(), Op::CustomCall(call) if call.window.is_some()));
-    calls
-        .map(|(id, _)| format!("{:?}", ConvolutionThunk::new(entry, id, slices()).unwrap().convolution_kind()))
-        .collect()
+    let calls =
+        entry.instructions().filter(|(_, it)| matches!(it.op(), Op::CustomCall(call) if call.window().is_some()));
+    let [input, filter, output, scratch] = slices();
+    let slices = ConvolutionSlices::new(input, filter, output, scratch);
+    calls.map(|(id, _)| format!("{:?}", ConvolutionThunk::new(entry, id, slices).unwrap().convolution_kind())).collect()
 }
 
 fn check(sample: Sample) {
@@ -75,9 +76,9 @@ fn a_bias_for_each_row_is_no_epilogue() {
     );
 }
 
-fn slices() -> ConvolutionSlices {
-    let [input, filter, output, scratch] = [0, 1, 2, 3].map(|allocation| BufferSlice::new(allocation, 0, 1 << 20));
-    ConvolutionSlices { input, filter, output, scratch }
+/// The input, the filter, the output and the scratch.
+fn slices() -> [BufferSlice; 4] {
+    [0, 1, 2, 3].map(|allocation| BufferSlice::new(allocation, 0, 1 << 20))
 }
 
 /// A call whose input, filter and output are `f32[2,8,3]`, `f32[5,3,3]` and `f32[2,6,5]`.
@@ -101,11 +102,11 @@ pub fn cudnn_call(kind: ConvolutionKind, rest: &str) -> HloModule {
 fn convolution_thunk(
     kind: ConvolutionKind,
     rest: &str,
-    slices: ConvolutionSlices,
+    [input, filter, output, scratch]: [BufferSlice; 4],
 ) -> Result<ConvolutionThunk, GpuError> {
     let module = cudnn_call(kind, rest);
     let entry = &module[module.entry()];
-    ConvolutionThunk::new(entry, entry.root(), slices)
+    ConvolutionThunk::new(entry, entry.root(), ConvolutionSlices::new(input, filter, output, scratch))
 }
 
 pub const PLAIN: &str = "window={size=3}, dim_labels=b0f_o0i->b0f";
@@ -113,15 +114,16 @@ pub const PLAIN: &str = "window={size=3}, dim_labels=b0f_o0i->b0f";
 #[test]
 fn the_kind_of_a_convolution_says_which_slice_it_writes() {
     let written = |kind| convolution_thunk(kind, PLAIN, slices()).unwrap().result_slice();
-    assert_eq!(written(ConvolutionKind::Forward), slices().output);
-    assert_eq!(written(ConvolutionKind::BackwardInput), slices().input);
-    assert_eq!(written(ConvolutionKind::BackwardFilter), slices().filter);
+    assert_eq!(written(ConvolutionKind::Forward), slices()[2]);
+    assert_eq!(written(ConvolutionKind::BackwardInput), slices()[0]);
+    assert_eq!(written(ConvolutionKind::BackwardFilter), slices()[1]);
 }
 
 #[test]
 fn calls_that_cudnn_would_misread_are_refused() {
-    let small = ConvolutionSlices { filter: BufferSlice::new(1, 0, 179), ..slices() };
-    let shifted = ConvolutionSlices { input: BufferSlice::new(0, 4, 1000), ..slices() };
+    let [input, filter, output, scratch] = slices();
+    let small = [input, BufferSlice::new(1, 0, 179), output, scratch];
+    let shifted = [BufferSlice::new(0, 4, 1000), filter, output, scratch];
     for (rest, slices, fault) in [
         ("window={size=3}, dim_labels=b0f_0io->b0f", slices(), "its labels are not"),
         ("window={size=3 pad=-1_1}, dim_labels=b0f_o0i->b0f", slices(), "negative padding"),

@@ -7,7 +7,9 @@ use rustc_hash::FxHashMap;
 use super::BuildError;
 use crate::infer::{Application, Checked, Signature, ensure};
 use crate::verify::check_shape;
-use crate::{Computation, ComputationId, HloModule, HloModuleConfig, InstrId, Instruction, Metadata, Op, Shape};
+use crate::{
+    BufferDonor, Computation, ComputationId, HloModule, HloModuleConfig, InstrId, Instruction, Metadata, Op, Shape,
+};
 
 /// An instruction of one of the scopes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -97,7 +99,7 @@ impl State {
                     let parts = elements.iter().enumerate().rev();
                     pending.extend(parts.map(|(index, element)| (element.clone(), [&path[..], &[index]].concat())))
                 }
-                None => self.config.buffer_donors.push((number, path)),
+                None => self.config.buffer_donors.push(BufferDonor { parameter: number, parameter_index: path }),
             }
         }
         Ok(node)

@@ -9,7 +9,9 @@ use crate::infer::{Checked, ensure};
 use crate::opcode::copy_start_computation;
 use crate::order::{Cycle, sort_computations, sort_instructions};
 use crate::stack_frames::StackFrames;
-use crate::{Alias, Computation, ComputationId, HloModule, HloModuleConfig, InstrId, Instruction, Metadata, Op};
+use crate::{
+    Alias, BufferDonor, Computation, ComputationId, HloModule, HloModuleConfig, InstrId, Instruction, Metadata, Op,
+};
 
 const MUST_ALIAS: i32 = 2;
 
@@ -58,7 +60,10 @@ fn config(proto: &HloModuleProto, given: Option<&HloModuleConfig>) -> Checked<Hl
             });
         }
         for entry in proto.buffer_donor.iter().flat_map(|donors| &donors.entries) {
-            config.buffer_donors.push((natural(entry.parameter_number)?, naturals(&entry.parameter_shape_index)?));
+            config.buffer_donors.push(BufferDonor {
+                parameter: natural(entry.parameter_number)?,
+                parameter_index: naturals(&entry.parameter_shape_index)?,
+            });
         }
     }
     Ok(config)

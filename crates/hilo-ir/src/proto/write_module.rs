@@ -28,9 +28,9 @@ pub(super) fn module(module: &HloModule) -> HloModuleProto {
         parameter_shape_index: wide(&alias.parameter_index),
         kind: 1 + i32::from(alias.must_alias),
     });
-    let donors = config.buffer_donors.iter().map(|(parameter, path)| BufferDonorEntryProto {
-        parameter_number: *parameter as i64,
-        parameter_shape_index: wide(path),
+    let donors = config.buffer_donors.iter().map(|donor| BufferDonorEntryProto {
+        parameter_number: donor.parameter as i64,
+        parameter_shape_index: wide(&donor.parameter_index),
     });
     HloModuleProto {
         name: sanitized(module.name(), "module").into(),

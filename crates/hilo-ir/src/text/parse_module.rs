@@ -6,7 +6,7 @@ use super::error::{Failure, ParseError, Parsed};
 use super::scanner::Scanner;
 use crate::order::{Cycle, permute, sort_computations};
 use crate::stack_frames::StackFrames;
-use crate::{Computation, ComputationId, HloModule};
+use crate::{BufferDonor, Computation, ComputationId, HloModule};
 
 impl HloModule {
     /// Reads and verifies a module in XLA's text form.
@@ -249,8 +249,8 @@ fn header(text: &mut Scanner<'_>) -> Parsed<HloModule> {
                     text.expect(b'(')?;
                     let parameter = text.integer()?;
                     text.expect(b',')?;
-                    let index = text.indices()?;
-                    text.expect(b')').map(|()| (parameter, index))
+                    let parameter_index = text.indices()?;
+                    text.expect(b')').map(|()| BufferDonor { parameter, parameter_index })
                 })?
             }
             _ => text.skip_value()?,

@@ -101,7 +101,10 @@ fn write_header(f: &mut Formatter<'_>, module: &HloModule) -> fmt::Result {
         write!(f, ", input_output_alias={}", aliases(&config.input_output_aliases))?;
     }
     if !config.buffer_donors.is_empty() {
-        let donors = config.buffer_donors.iter().map(|(parameter, index)| format!("({parameter}, {})", indices(index)));
+        let donors = config
+            .buffer_donors
+            .iter()
+            .map(|donor| format!("({}, {})", donor.parameter, indices(&donor.parameter_index)));
         write!(f, ", buffer_donor={{{}}}", Separated(", ", donors))?;
     }
     for (key, count) in [("replica_count", config.replica_count), ("num_partitions", config.partition_count)] {

@@ -18,8 +18,9 @@ pub(super) fn check(config: &HloModuleConfig, entry: &Signature) -> Checked {
     let parameters: Vec<&Shape> = entry.parameters.iter().collect();
     check_aliases(&config.input_output_aliases, &parameters, &entry.result)
         .map_err(|cause| format!("`input_output_alias` {cause}"))?;
-    for (parameter, path) in &config.buffer_donors {
-        input_part(&parameters, *parameter, path).map_err(|cause| format!("`buffer_donor` {cause}"))?;
+    for donor in &config.buffer_donors {
+        input_part(&parameters, donor.parameter, &donor.parameter_index)
+            .map_err(|cause| format!("`buffer_donor` {cause}"))?;
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ fn scalars_and_numbers_are_broadcast() {
     );
     let entry = &module[module.entry()];
     assert_eq!((entry.len(), entry[entry.root()].name()), (7, "y"));
-    assert_eq!(entry[entry.root()].metadata().unwrap().source_file, file!());
+    assert_eq!(entry[entry.root()].metadata().unwrap().source_file(), file!());
 }
 
 #[test]
@@ -32,8 +32,7 @@ fn shapes_are_inferred() {
     let (row, square, token) = (x.sum(&[1]), x.einsum("ik,jk->ij", x), b.after_all(&[]));
     let (norm, pool) = (BatchNorm::new(1e-5, 0), [WindowDim::new(2).with_stride(2); 2]);
     let pooled = x.reduce_window(&pool, f32::MIN, Value::max);
-    let mut solve = TriangularSolve::default();
-    solve.left_side = true;
+    let solve = TriangularSolve::default().with_left_side(true);
     let cases = [
         (image.conv(b.full(F32, &[5, 3, 3, 3], 1), "bf01_oi01->b01f", &[2, 1], &[(1, 1), (0, 0)]), "f32[2,4,6,5]"),
         (image.matmul(image), "f32[2,3,8,8]"),
@@ -51,7 +50,7 @@ fn shapes_are_inferred() {
         (b.rng(RngDistribution::Normal, b.scalar(0f32), b.scalar(1f32), &[3]), "f32[3]"),
         (b.full(U64, &[2], 7).rng_bit_generator(RngAlgorithm::Philox, U32, &[5])[1], "u32[5]"),
         (b.custom_call("f", &[x.optimization_barrier()], Shape::scalar(S32)), "s32[]"),
-        (b.apply(Op::GetDimensionSize { dim: 1 }, &[x]), "s32[]"),
+        (b.apply(Op::get_dimension_size(1), &[x]), "s32[]"),
         (x.all_reduce(&[], |a, b| a + b).all_gather(&[], 0), "f32[16,6]"),
         (x.reduce_scatter(&[&[0, 1], &[2, 3]], 1, Value::max), "f32[4,3]"),
         (x.all_to_all(&[], 0).collective_permute(&[(0, 1)]).collective_broadcast(&[]), "f32[4,6]"),
@@ -71,7 +70,10 @@ fn a_donated_tuple_gives_each_of_its_arrays() {
     let b = Builder::new("m");
     let state = b.parameter_with_shape("state", "(f32[2], (s32[]))".parse::<Shape>().unwrap());
     b.donate(state);
-    assert_eq!(b.build(state).unwrap().config().buffer_donors, [(0, vec![0]), (0, vec![1, 0])]);
+    assert_eq!(
+        b.build(state).unwrap().config().buffer_donors(),
+        [&[0][..], &[1, 0]].map(|path| hilo_ir::BufferDonor::new(0).with_parameter_index(path))
+    );
 }
 
 /// Asserts that `make`, given an `f32[4,6]`, makes a mistake on the line of this call.

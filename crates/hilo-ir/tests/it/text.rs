@@ -30,7 +30,7 @@ ENTRY %cluster_0.12 (arg0.1: f32[2,3]) -> f32[2,3] {
   ROOT %add.3 = f32[2,3]{1,0} add(f32[2,3]{1,0} %arg0.1, f32[2,3]{1,0} %constant.2), metadata={op_type="AddV2" op_name="add" source_file="a.py" source_line=3}
 }"#;
     assert_same(old, PLAIN);
-    assert_eq!(root_metadata(&parse(old)).op_type, "AddV2");
+    assert_eq!(root_metadata(&parse(old)).op_type(), "AddV2");
 }
 
 #[test]
@@ -57,7 +57,7 @@ ENTRY main.1 {
 }, execution_thread="main""#;
     assert_same(new, PLAIN);
     let module = parse(new);
-    assert_eq!((&*root_metadata(&module).source_file, root_metadata(&module).source_line), ("model.py", 12));
+    assert_eq!((root_metadata(&module).source_file(), root_metadata(&module).source_line()), ("model.py", 12));
 }
 
 #[test]
@@ -141,6 +141,6 @@ fn syntax_errors_name_the_place_and_the_cause() {
 #[test]
 fn stablehlo_is_recognised() {
     for file in [&b"module @jit_f {}"[..], b"ML\xefR\x0d"] {
-        assert!(matches!(load(file, None), Err(LoadError::Mlir)));
+        assert!(matches!(load(file, None), Err(LoadError::Mlir { .. })));
     }
 }

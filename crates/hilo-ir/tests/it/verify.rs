@@ -68,7 +68,7 @@ fn modules_made_by_hand_are_checked() {
         let _ = (module.to_string(), module.to_proto(), module.fingerprint(), module.clone().cleanup());
         module.verify().unwrap_err().to_string()
     };
-    let call = Op::Call { computation: ComputationId::from_index(7) };
+    let call = Op::call(ComputationId::from_index(7));
     assert!(
         cause(Op::Unary(UnaryOp::Abs), &[9], 0).ends_with("`main`: abs uses an instruction that does not precede it")
     );

@@ -76,7 +76,7 @@ impl<'g> Expander<'g> {
         match (op, operands) {
             (&Op::Unary(op), &[x]) => self.unary(op, x),
             (&Op::Binary(op), &[x, y]) => self.binary(op, x, y),
-            (&Op::Compare { direction, total_order }, &[x, y]) => {
+            (&Op::Compare { direction, total_order, .. }, &[x, y]) => {
                 Some(real(ElementType::Pred, self.compare(direction, total_order, x, y)))
             }
             (Op::Clamp, &[low, x, high]) => {
@@ -86,7 +86,7 @@ impl<'g> Expander<'g> {
                 Some(self.float_result(x.ty, self.float(x).fma(self.float(y), self.float(z))))
             }
             (Op::Fma, &[x, y, z]) => self.binary(BinaryOp::Add, self.binary(BinaryOp::Multiply, x, y)?, z),
-            (&Op::ReducePrecision { exponent_bits, mantissa_bits }, &[x]) if x.ty.is_float() => {
+            (&Op::ReducePrecision { exponent_bits, mantissa_bits, .. }, &[x]) if x.ty.is_float() => {
                 Some(real(x.ty, float::reduce_precision(self.term(x), x.ty, exponent_bits, mantissa_bits)))
             }
             _ => None,

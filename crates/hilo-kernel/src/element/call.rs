@@ -46,7 +46,7 @@ impl Element {
             let operands: SmallVec<[Element; 3]> = leaves.copied().collect();
             let value = match instruction.op() {
                 Op::Tuple | Op::Copy | Op::OptimizationBarrier => SmallVec::from_slice(&operands),
-                &Op::GetTupleElement { index } => {
+                &Op::GetTupleElement { index, .. } => {
                     let tuple = computation[instruction.operands()[0]].shape().as_tuple().unwrap_or_default();
                     let count = |shape: &Shape| shape.leaves().iter().filter(|leaf| leaf.as_array().is_some()).count();
                     let skipped: usize = tuple.iter().take(index).map(count).sum();

@@ -132,7 +132,7 @@ impl Convolution {
     pub fn to_nest(&self) -> Result<Nest, KernelError> {
         let spatial = self.spatial.iter();
         let positions = spatial.clone().map(|dim| Dim { extent: dim.output_size, lhs: 0, rhs: 0, out: dim.out });
-        let taps = spatial.map(|dim| Dim { extent: dim.window.size, lhs: 0, rhs: 0, out: 0 });
+        let taps = spatial.map(|dim| Dim { extent: dim.window.size(), lhs: 0, rhs: 0, out: 0 });
         let parallel: Vec<Dim> = positions.chain([self.batch, self.groups, self.output_features]).collect();
         let mut loops = Loops::new(&parallel, &taps.chain([self.input_features]).collect::<Vec<_>>())?;
         let mut lhs = vec![(loops.offset(self.lhs, |dim| dim.lhs), 1)];
@@ -143,12 +143,12 @@ impl Convolution {
         let mut tests = Vec::new();
         for (at, dim) in self.spatial.iter().enumerate() {
             let (position, tap, window) = (vars[at].1, vars[parallel.len() + at].1, dim.window);
-            let terms = [(position, window.stride as i64), (tap, window.window_dilation as i64)];
-            let padded = graph.sum(terms, -window.padding_low);
-            let (source, inside) = graph.undilate(padded, dim.input_size, window.base_dilation);
+            let terms = [(position, window.stride() as i64), (tap, window.window_dilation() as i64)];
+            let padded = graph.sum(terms, -window.padding_low());
+            let (source, inside) = graph.undilate(padded, dim.input_size, window.base_dilation());
             tests.push(inside);
             lhs.push((source, dim.lhs as i64));
-            let tap = if window.reversed { graph.affine(tap, -1, window.size as i64 - 1) } else { tap };
+            let tap = if window.reversed() { graph.affine(tap, -1, window.size() as i64 - 1) } else { tap };
             rhs.push((tap, dim.rhs as i64));
         }
         let (lhs, rhs, inside) = (graph.sum(lhs, 0), graph.sum(rhs, 0), graph.all(tests));

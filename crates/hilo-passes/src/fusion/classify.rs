@@ -193,7 +193,7 @@ fn class_and_cost(
         }
         Op::ReduceWindow { .. } => (Class::Fold, 1),
         Op::Dot(dot) if is_small(shape) && is_small(operand(0)) && is_small(operand(1)) => {
-            (Class::Unrolled, dot.lhs_contracting.iter().map(|&dim| operand(0).dims()[dim] as u32).product())
+            (Class::Unrolled, dot.lhs_contracting().iter().map(|&dim| operand(0).dims()[dim] as u32).product())
         }
         _ => (Class::Opaque, 0),
     }

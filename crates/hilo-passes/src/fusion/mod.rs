@@ -105,12 +105,12 @@ pub fn constant_starts(computation: &Computation, instruction: &Instruction) -> 
 pub fn scan_of(window: &[WindowDim], dims: &[usize]) -> Option<(usize, bool)> {
     let mut moving = window.iter().enumerate().filter(|&(_, dim)| *dim != WindowDim::default());
     let (at, dim) = moving.next()?;
-    let is_plain = (dim.stride, dim.base_dilation, dim.window_dilation, dim.reversed) == (1, 1, 1, false);
-    if moving.next().is_some() || !is_plain || dim.size < dims[at] {
+    let is_plain = (dim.stride(), dim.base_dilation(), dim.window_dilation(), dim.reversed()) == (1, 1, 1, false);
+    if moving.next().is_some() || !is_plain || dim.size() < dims[at] {
         return None;
     }
-    let padding = dim.size as i64 - 1;
-    match (dim.padding_low, dim.padding_high) {
+    let padding = dim.size() as i64 - 1;
+    match (dim.padding_low(), dim.padding_high()) {
         (low, 0) if low == padding => Some((at, false)),
         (0, high) if high == padding => Some((at, true)),
         _ => None,
@@ -269,7 +269,7 @@ impl Walk<'_> {
     }
 
     fn is_short_concatenation(&self, id: InstrId) -> bool {
-        matches!(*self.computation[id].op(), Op::Concatenate { dim } if array(self.computation, id).dims()[dim] <= 4)
+        matches!(*self.computation[id].op(), Op::Concatenate { dim, .. } if array(self.computation, id).dims()[dim] <= 4)
     }
 
     /// Records that a kernel computes an instruction, and so needs its operands.

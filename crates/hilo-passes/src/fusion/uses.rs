@@ -66,7 +66,7 @@ impl Use {
         let moved = same.through(user, at);
         match instruction.op() {
             Op::Broadcast { .. } if operand.element_count() == 1 => moved.hoisted(),
-            Op::Broadcast { dims } => {
+            Op::Broadcast { dims, .. } => {
                 let shape = array(computation, user);
                 let varying = dims.iter().zip(operand.dims()).filter(|&(_, &size)| size > 1).map(|(&dim, _)| dim);
                 let run = shape.dims()[varying.max().map_or(0, |dim| dim + 1)..].iter().product();
@@ -78,18 +78,18 @@ impl Use {
             Op::Pad(_) | Op::DynamicSlice | Op::DynamicUpdateSlice => moved.hoisted(),
             Op::Gather(_) if at == 0 => Self { reads: Reads::Repeatedly, ..moved },
             Op::Gather(gather) => {
-                let slice: usize = gather.slice_sizes.iter().product();
-                moved.spread(slice.saturating_mul(4), slice).copied(gather.start_index_map.len())
+                let slice: usize = gather.slice_sizes().iter().product();
+                moved.spread(slice.saturating_mul(4), slice).copied(gather.start_index_map().len())
             }
             Op::Scatter { dims, .. } if at == operands.len() / 2 => {
                 let updates = array(computation, operands[at + 1]).dims();
-                let window: usize = dims.update_window_dims.iter().map(|&dim| updates[dim]).product();
-                moved.spread(window.saturating_mul(4), window).copied(dims.scatter_dims_to_operand_dims.len())
+                let window: usize = dims.update_window_dims().iter().map(|&dim| updates[dim]).product();
+                moved.spread(window.saturating_mul(4), window).copied(dims.scatter_dims_to_operand_dims().len())
             }
             Op::Scatter { .. } => moved,
             Op::Reduce { .. } | Op::ReduceWindow { .. } if at >= operands.len() / 2 => moved.hoisted(),
             Op::ReduceWindow { window, .. } => {
-                let overlaps = window.iter().any(|dim| (dim.size - 1) * dim.window_dilation >= dim.stride);
+                let overlaps = window.iter().any(|dim| (dim.size() - 1) * dim.window_dilation() >= dim.stride());
                 let is_scan = super::scan_of(window, operand.dims()).is_some();
                 moved.spread(1, if overlaps && !is_scan { 2 } else { 1 })
             }

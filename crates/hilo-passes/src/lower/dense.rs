@@ -90,7 +90,7 @@ fn views_before(computation: &Computation, found: &Found, operand: InstrId) -> C
         let source = *computation[id].operands().first().filter(|_| !found.contains_key(&id))?;
         let is_view = match computation[id].op() {
             Op::Reshape | Op::Transpose { .. } | Op::Slice(_) => true,
-            Op::Broadcast { dims } => dims.len() > 1,
+            Op::Broadcast { dims, .. } => dims.len() > 1,
             Op::Convert => {
                 is_exact_widening(array(computation, source).element_type(), array(computation, id).element_type())
             }
@@ -103,9 +103,9 @@ fn views_before(computation: &Computation, found: &Found, operand: InstrId) -> C
 
 /// The positions in a dot's operands for a position in its result, with `fill` in the contracting dimensions.
 pub fn operand_positions(dot: &Dot, ranks: [usize; 2], position: &[NodeId], fill: NodeId) -> [Position; 2] {
-    let (batch, free) = position.split_at(dot.lhs_batch.len());
+    let (batch, free) = position.split_at(dot.lhs_batch().len());
     let mut free = free.iter().copied();
-    [(ranks[0], &dot.lhs_batch, &dot.lhs_contracting), (ranks[1], &dot.rhs_batch, &dot.rhs_contracting)].map(
+    [(ranks[0], dot.lhs_batch(), dot.lhs_contracting()), (ranks[1], dot.rhs_batch(), dot.rhs_contracting())].map(
         |(rank, batched, contracting)| {
             let index = |dim: usize| match batched.iter().position(|&other| other == dim) {
                 Some(at) => batch[at],
@@ -135,7 +135,7 @@ fn offset_before(
 
 fn offset_after(graph: &mut Graph, computation: &Computation, chain: &[InstrId], mut offset: NodeId) -> NodeId {
     for pair in chain.windows(2) {
-        if let Op::Transpose { permutation } = computation[pair[1]].op() {
+        if let Op::Transpose { permutation, .. } = computation[pair[1]].op() {
             let position = graph.unflatten(offset, array(computation, pair[0]).dims());
             let moved: Position = permutation.iter().map(|&dim| position[dim]).collect();
             offset = graph.flatten(&moved, array(computation, pair[1]).dims());
@@ -147,7 +147,7 @@ fn offset_after(graph: &mut Graph, computation: &Computation, chain: &[InstrId],
 /// A nest that only addresses the three arrays, one store each, in as few loops as keep the addresses linear.
 fn addresses(computation: &Computation, dot: &Dot, before: [&Chain; 2], after: &Chain) -> Option<Nest> {
     let [lhs, rhs, out] = [before[0], before[1], after].map(|chain| array(computation, chain[0]));
-    let depth = dot.lhs_contracting.iter().map(|&dim| (lhs.dims()[dim], Role::Reduce));
+    let depth = dot.lhs_contracting().iter().map(|&dim| (lhs.dims()[dim], Role::Reduce));
     let loops: Vec<_> = out.dims().iter().map(|&size| (size, Role::Parallel)).chain(depth).collect();
     let (extents, roles): (Vec<_>, _) = loops.iter().copied().filter(|&(extent, _)| extent > 1).unzip();
     let mut graph = (extents.len() <= Graph::MAX_VARS).then(|| Graph::new(extents))?;
@@ -157,7 +157,7 @@ fn addresses(computation: &Computation, dot: &Dot, before: [&Chain; 2], after: &
     let (position, depth) = vars.split_at(out.rank());
     let [mut left, mut right] = operand_positions(dot, [lhs.rank(), rhs.rank()], position, zero);
     for (at, &var) in depth.iter().enumerate() {
-        (left[dot.lhs_contracting[at]], right[dot.rhs_contracting[at]]) = (var, var);
+        (left[dot.lhs_contracting()[at]], right[dot.rhs_contracting()[at]]) = (var, var);
     }
     let [left, right, result] =
         [(&left[..], lhs), (&right, rhs), (position, out)].map(|(at, shape)| graph.flatten(at, shape.dims()));
@@ -179,7 +179,7 @@ fn product(computation: &Computation, dot: &Dot, before: [&Chain; 2], after: &Ch
         element_type: array(computation, ends[at]).element_type(),
         offset: nest.graph.range(nest.stores[at].offset).0 as usize,
     });
-    let precision = dot.precision[0].max(dot.precision[1]);
+    let precision = dot.precision()[0].max(dot.precision()[1]);
     let (batch, rows, columns, depth) = Default::default();
     let mut product = Product { lhs, rhs, out, batch, rows, columns, depth, precision };
     for (var, &extent) in nest.extents().iter().enumerate() {
@@ -213,7 +213,7 @@ fn strided(computation: &Computation, found: &Found, id: InstrId, depth: usize) 
     let (instruction, shape) = (&computation[id], array(computation, id));
     let source = || instruction.operands()[0];
     match instruction.op() {
-        Op::Transpose { permutation } if depth > 0 && !found.contains_key(&id) => {
+        Op::Transpose { permutation, .. } if depth > 0 && !found.contains_key(&id) => {
             let (base, strides) = strided(computation, found, source(), depth - 1);
             (base, permutation.iter().map(|&dim| strides[dim]).collect())
         }
@@ -227,37 +227,42 @@ fn strided(computation: &Computation, found: &Found, id: InstrId, depth: usize) 
 }
 
 fn convolution(computation: &Computation, found: &Found, id: InstrId, attributes: &hilo_ir::Convolution) -> Dense {
-    let (operands, dims) = (computation[id].operands(), &attributes.dims);
+    let (operands, dims) = (computation[id].operands(), attributes.dims());
     let [(input, lhs), (filter, rhs), (_, out)] =
         [operands[0], operands[1], id].map(|id| strided(computation, found, id, MAX_CHAIN));
     let [input_dims, filter_dims, output_dims] = [operands[0], operands[1], id].map(|id| array(computation, id).dims());
-    let count = attributes.feature_group_count * attributes.batch_group_count;
-    let batch =
-        Dim { extent: output_dims[dims.output_batch], lhs: lhs[dims.input_batch], rhs: 0, out: out[dims.output_batch] };
+    let count = attributes.feature_group_count() * attributes.batch_group_count();
+    let batch = Dim {
+        extent: output_dims[dims.output_batch()],
+        lhs: lhs[dims.input_batch()],
+        rhs: 0,
+        out: out[dims.output_batch()],
+    };
     let input_features = Dim {
-        extent: filter_dims[dims.kernel_input_feature],
-        lhs: lhs[dims.input_feature],
-        rhs: rhs[dims.kernel_input_feature],
+        extent: filter_dims[dims.kernel_input_feature()],
+        lhs: lhs[dims.input_feature()],
+        rhs: rhs[dims.kernel_input_feature()],
         out: 0,
     };
-    let extent = output_dims[dims.output_feature] / count;
-    let output_features = Dim { extent, lhs: 0, rhs: rhs[dims.kernel_output_feature], out: out[dims.output_feature] };
-    let grouped = if attributes.batch_group_count > 1 { batch } else { input_features };
+    let extent = output_dims[dims.output_feature()] / count;
+    let output_features =
+        Dim { extent, lhs: 0, rhs: rhs[dims.kernel_output_feature()], out: out[dims.output_feature()] };
+    let grouped = if attributes.batch_group_count() > 1 { batch } else { input_features };
     let groups = Dim {
         extent: count,
         lhs: grouped.extent * grouped.lhs,
         rhs: extent * output_features.rhs,
         out: extent * output_features.out,
     };
-    let spatial = attributes.window.iter().enumerate().map(|(at, &window)| SpatialDim {
+    let spatial = attributes.window().iter().enumerate().map(|(at, &window)| SpatialDim {
         window,
-        input_size: input_dims[dims.input_spatial[at]],
-        output_size: output_dims[dims.output_spatial[at]],
-        lhs: lhs[dims.input_spatial[at]],
-        rhs: rhs[dims.kernel_spatial[at]],
-        out: out[dims.output_spatial[at]],
+        input_size: input_dims[dims.input_spatial()[at]],
+        output_size: output_dims[dims.output_spatial()[at]],
+        lhs: lhs[dims.input_spatial()[at]],
+        rhs: rhs[dims.kernel_spatial()[at]],
+        out: out[dims.output_spatial()[at]],
     });
-    let (spatial, precision) = (spatial.collect(), attributes.precision[0].max(attributes.precision[1]));
+    let (spatial, precision) = (spatial.collect(), attributes.precision()[0].max(attributes.precision()[1]));
     let [lhs, rhs, out] =
         [input, filter, id].map(|id| Operand { element_type: array(computation, id).element_type(), offset: 0 });
     let convolution = Convolution { lhs, rhs, out, groups, batch, input_features, output_features, spatial, precision };

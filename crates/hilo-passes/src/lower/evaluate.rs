@@ -109,7 +109,7 @@ impl<'a> Evaluator<'a> {
         let (op, operands) = (instruction.op(), instruction.operands());
         match op {
             Op::Reshape => self.element(operands[0], offset),
-            Op::Broadcast { dims } if dims.is_empty() => self.scalar(operands[0]),
+            Op::Broadcast { dims, .. } if dims.is_empty() => self.scalar(operands[0]),
             Op::BitcastConvert if self.dims(id).len() != self.dims(operands[0]).len() => self.regroup_bits(id, offset),
             Op::Gather(_) | Op::Reduce { .. } => self.compute_by_position(id, offset),
             _ if self.fusion.class(id) != Class::Pointwise => self.compute_by_position(id, offset),
@@ -128,7 +128,7 @@ impl<'a> Evaluator<'a> {
         let operands = instruction.operands();
         let position = self.graph.unflatten(offset, shape.dims());
         match instruction.op() {
-            Op::Iota { dim } => Ok(Element::from_index(&mut self.graph, shape.element_type(), position[*dim])),
+            Op::Iota { dim, .. } => Ok(Element::from_index(&mut self.graph, shape.element_type(), position[*dim])),
             Op::DynamicSlice => {
                 let source = self.shifted(&position, &operands[1..], self.dims(operands[0]), shape.dims())?;
                 self.element_at(operands[0], &source)
@@ -140,9 +140,9 @@ impl<'a> Evaluator<'a> {
                     starts.iter().map(|&low| PadDim { low: low as i64, ..PadDim::default() }).collect();
                 self.pad(operands[1], &padding, &position, |this| this.element(operands[0], offset))
             }
-            Op::Concatenate { dim } => self.concatenate(operands, *dim, position),
+            Op::Concatenate { dim, .. } => self.concatenate(operands, *dim, position),
             Op::Gather(gather) => self.gather(gather, operands, &position),
-            Op::Reduce { dims, reducer } => self.reduce(operands, dims, &self.module[*reducer], &position),
+            Op::Reduce { dims, reducer, .. } => self.reduce(operands, dims, &self.module[*reducer], &position),
             Op::Dot(dot) => self.dot(dot, operands, shape.element_type(), &position),
             op => match view_source(&mut self.graph, op, array(self.computation, operands[0]).dims(), &position) {
                 Some(source) => self.element_at(operands[0], &source),
@@ -206,20 +206,20 @@ impl<'a> Evaluator<'a> {
 
     fn gather(&mut self, gather: &Gather, operands: &[InstrId], position: &[NodeId]) -> Result<Element, KernelError> {
         let dims = self.dims(operands[0]);
-        let is_batch = |dim: &usize| !gather.offset_dims.contains(dim);
+        let is_batch = |dim: &usize| !gather.offset_dims().contains(dim);
         let batch: Position = (0..position.len()).filter(is_batch).map(|dim| position[dim]).collect();
         let mut source = Position::from_elem(self.graph.index(0), dims.len());
         let is_sliced =
-            |dim: &usize| !gather.collapsed_slice_dims.contains(dim) && !gather.operand_batching_dims.contains(dim);
-        for (dim, &from) in (0..dims.len()).filter(is_sliced).zip(&gather.offset_dims) {
+            |dim: &usize| !gather.collapsed_slice_dims().contains(dim) && !gather.operand_batching_dims().contains(dim);
+        for (dim, &from) in (0..dims.len()).filter(is_sliced).zip(gather.offset_dims()) {
             source[dim] = position[from];
         }
-        for (&dim, &from) in gather.operand_batching_dims.iter().zip(&gather.start_indices_batching_dims) {
-            source[dim] = batch[from - usize::from(from > gather.index_vector_dim)];
+        for (&dim, &from) in gather.operand_batching_dims().iter().zip(gather.start_indices_batching_dims()) {
+            source[dim] = batch[from - usize::from(from > gather.index_vector_dim())];
         }
-        for (component, &dim) in gather.start_index_map.iter().enumerate() {
-            let start = self.index_component(operands[1], &batch, gather.index_vector_dim, component)?;
-            let start = self.clamped_start(start, dims[dim], gather.slice_sizes[dim].max(1));
+        for (component, &dim) in gather.start_index_map().iter().enumerate() {
+            let start = self.index_component(operands[1], &batch, gather.index_vector_dim(), component)?;
+            let start = self.clamped_start(start, dims[dim], gather.slice_sizes()[dim].max(1));
             source[dim] = self.graph.sum([(source[dim], 1), (start, 1)], 0);
         }
         self.element_at(operands[0], &source)
@@ -266,9 +266,9 @@ impl<'a> Evaluator<'a> {
         let [mut left, mut right] = super::dense::operand_positions(dot, [lhs.rank(), rhs.rank()], position, zero);
         let sum = SumOfProducts::new(lhs.element_type(), rhs.element_type(), out);
         let mut total = sum.zero(&mut self.graph);
-        for point in 0..dot.lhs_contracting.iter().map(|&dim| lhs.dims()[dim]).product() {
-            self.set_point(&mut left, &dot.lhs_contracting, lhs.dims(), point);
-            self.set_point(&mut right, &dot.rhs_contracting, rhs.dims(), point);
+        for point in 0..dot.lhs_contracting().iter().map(|&dim| lhs.dims()[dim]).product() {
+            self.set_point(&mut left, dot.lhs_contracting(), lhs.dims(), point);
+            self.set_point(&mut right, dot.rhs_contracting(), rhs.dims(), point);
             let (a, b) = (self.element_at(operands[0], &left)?, self.element_at(operands[1], &right)?);
             let term = sum.multiply(&mut self.graph, a, b)?;
             total = sum.add(&mut self.graph, total, term)?;
@@ -330,11 +330,11 @@ impl<'a> Evaluator<'a> {
 pub fn view_source(graph: &mut Graph, op: &Op, dims: &[usize], position: &[NodeId]) -> Option<Position> {
     let mut source = Position::from_elem(graph.index(0), dims.len());
     match op {
-        Op::Broadcast { dims: kept } => {
+        Op::Broadcast { dims: kept, .. } => {
             // An operand dimension of size 1 may itself be stretched.
             (0..dims.len()).filter(|&dim| dims[dim] > 1).for_each(|dim| source[dim] = position[kept[dim]]);
         }
-        Op::Transpose { permutation } => {
+        Op::Transpose { permutation, .. } => {
             permutation.iter().zip(position).for_each(|(&dim, &index)| source[dim] = index)
         }
         Op::Slice(slices) => {
@@ -342,7 +342,7 @@ pub fn view_source(graph: &mut Graph, op: &Op, dims: &[usize], position: &[NodeI
                 source[dim] = graph.affine(position[dim], slice.stride.min(dims[dim]) as i64, slice.start as i64);
             }
         }
-        Op::Reverse { dims: reversed } => {
+        Op::Reverse { dims: reversed, .. } => {
             source.copy_from_slice(position);
             reversed.iter().for_each(|&dim| source[dim] = graph.affine(position[dim], -1, dims[dim] as i64 - 1));
         }

@@ -55,11 +55,11 @@ pub fn lower(module: &HloModule, target: &dyn Target, strict: bool) -> Result<Pr
         main,
         result_shapes: entry[entry.root()].shape().leaves().into_iter().map(leaf_shape).collect(),
         aliases: config
-            .input_output_aliases
+            .input_output_aliases()
             .iter()
-            .map(|alias| (alias.parameter, result(&alias.output_index)))
+            .map(|alias| (alias.parameter(), result(alias.output_index())))
             .collect(),
-        donors: config.buffer_donors.iter().map(|donor| donor.0).collect(),
+        donors: config.buffer_donors().iter().map(|donor| donor.parameter()).collect(),
         ..lowering.program
     })
 }
@@ -70,7 +70,7 @@ fn leaf_shape(shape: &Shape) -> ArrayShape {
 
 fn new_step(origin: &Instruction, kind: StepKind, inputs: Vec<ValueId>, outputs: Vec<ValueId>) -> Step {
     let name = if origin.name().is_empty() { origin.op().opcode() } else { origin.name() }.to_owned();
-    let source_op = origin.metadata().map_or_else(String::new, |metadata| metadata.op_name.clone());
+    let source_op = origin.metadata().map_or_else(String::new, |metadata| metadata.op_name().to_owned());
     Step { kind, inputs, outputs, updates: Vec::new(), shareable: Vec::new(), has_side_effect: false, name, source_op }
 }
 
@@ -138,14 +138,14 @@ impl<'a> Lowering<'a> {
                     leaves
                 }
                 Op::Tuple | Op::Reshape | Op::BitcastConvert => operands.iter().flat_map(of).collect(),
-                Op::GetTupleElement { index } => {
+                Op::GetTupleElement { index, .. } => {
                     element_of(computation[operands[0]].shape(), &values[operands[0].index()], *index)
                 }
                 Op::While { .. } => self.while_step(computation, id, &values[operands[0].index()], &mut steps)?,
                 Op::Send(_) | Op::SendDone(_) | Op::Recv(_) | Op::RecvDone(_) => {
                     self.transfer(computation, id, &values[operands[0].index()], &mut steps)?
                 }
-                Op::Conditional { branches } => {
+                Op::Conditional { branches, .. } => {
                     let first = self.program.values.len();
                     let arms = branches.iter().zip(&operands[1..]);
                     let blocks = arms.map(|(&branch, operand)| self.block(branch, &values[operand.index()..][..1]));
@@ -210,11 +210,13 @@ impl<'a> Lowering<'a> {
         steps: &mut Steps,
     ) -> Result<Leaves, PassError> {
         let instruction = &computation[id];
-        let Op::While { condition, body } = *instruction.op() else { unreachable!("called for while instructions") };
+        let Op::While { condition, body, .. } = *instruction.op() else {
+            unreachable!("called for while instructions")
+        };
         let inner = &self.module[body];
         let is_unchanged = |at: usize| {
             let next = &inner[inner[inner.root()].operands()[at]];
-            *next.op() == Op::GetTupleElement { index: at } && *inner[next.operands()[0]].op() == Op::Parameter(0)
+            *next.op() == Op::get_tuple_element(at) && *inner[next.operands()[0]].op() == Op::Parameter(0)
         };
         let changing: Vec<usize> = (0..initial.len()).filter(|&at| !is_unchanged(at)).collect();
         let (first, shapes) = (self.program.values.len(), instruction.shape().leaves());

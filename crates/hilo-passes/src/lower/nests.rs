@@ -23,9 +23,11 @@ impl<'a> NestBuilder<'a> {
         let mut this = Self { from, roles: Vec::new(), fold: None, stores: Vec::new() };
         match (cluster.domain, computation[anchor].op()) {
             (Domain::Scalars, _) => cluster.roots.iter().rev().try_for_each(|&root| this.store_scalars(root))?,
-            (Domain::Fold, Op::Reduce { dims, reducer }) => this.reduce(anchor, dims, *reducer, &cluster.roots[1..])?,
-            (Domain::Fold, Op::ReduceWindow { window, reducer }) => this.reduce_window(anchor, window, *reducer)?,
-            (Domain::Update, Op::Scatter { dims, combiner }) => this.scatter(anchor, dims, *combiner)?,
+            (Domain::Fold, Op::Reduce { dims, reducer, .. }) => {
+                this.reduce(anchor, dims, *reducer, &cluster.roots[1..])?
+            }
+            (Domain::Fold, Op::ReduceWindow { window, reducer, .. }) => this.reduce_window(anchor, window, *reducer)?,
+            (Domain::Update, Op::Scatter { dims, combiner, .. }) => this.scatter(anchor, dims, *combiner)?,
             (Domain::Update, _) => {
                 let position = this.parallel_domain(this.from.dims(computation[anchor].operands()[1]))?;
                 this.store_update(anchor, &position)?;
@@ -154,13 +156,13 @@ impl<'a> NestBuilder<'a> {
         }
         let sizes = instruction.shape().leaves()[0].as_array().map_or(&[][..], |shape| shape.dims());
         let outputs = sizes.iter().map(|&size| (size, Role::Parallel));
-        let vars = self.domain(outputs.chain(window.iter().map(|dim| (dim.size, Role::Reduce))))?;
+        let vars = self.domain(outputs.chain(window.iter().map(|dim| (dim.size(), Role::Reduce))))?;
         let (target, taps) = vars.split_at(sizes.len());
         let (graph, mut source, mut tests) = (&mut self.from.graph, Position::new(), Position::new());
         for (at, dim) in window.iter().enumerate() {
-            let terms = [(target[at], dim.stride as i64), (taps[at], dim.window_dilation as i64)];
-            let padded = graph.sum(terms, -dim.padding_low);
-            let (index, inside) = graph.undilate(padded, dims[at], dim.base_dilation);
+            let terms = [(target[at], dim.stride() as i64), (taps[at], dim.window_dilation() as i64)];
+            let padded = graph.sum(terms, -dim.padding_low());
+            let (index, inside) = graph.undilate(padded, dims[at], dim.base_dilation());
             source.push(index);
             tests.push(inside);
         }
@@ -174,37 +176,37 @@ impl<'a> NestBuilder<'a> {
         let (indices, updates) = (operands[count], &operands[count + 1..]);
         let (dims, update_dims) = (self.from.dims(operands[0]), self.from.dims(updates[0]));
         let is_windowed =
-            |dim: &usize| !scatter.inserted_window_dims.contains(dim) && !scatter.input_batching_dims.contains(dim);
+            |dim: &usize| !scatter.inserted_window_dims().contains(dim) && !scatter.input_batching_dims().contains(dim);
         let windowed: Vec<usize> = (0..dims.len()).filter(is_windowed).collect();
         let scattered: Vec<usize> =
-            (0..update_dims.len()).filter(|dim| !scatter.update_window_dims.contains(dim)).collect();
+            (0..update_dims.len()).filter(|dim| !scatter.update_window_dims().contains(dim)).collect();
         let batching: Vec<usize> = scatter
-            .scatter_indices_batching_dims
+            .scatter_indices_batching_dims()
             .iter()
-            .map(|&dim| dim - usize::from(dim > scatter.index_vector_dim))
+            .map(|&dim| dim - usize::from(dim > scatter.index_vector_dim()))
             .collect();
 
         // Two points can collide only if they agree in the dimensions that no index moves.
         let role = |is_independent: bool| if is_independent { Role::Parallel } else { Role::Sequential };
         let outer = scattered.iter().enumerate().map(|(at, &dim)| (update_dims[dim], role(batching.contains(&at))));
-        let inner = scatter.update_window_dims.iter().zip(&windowed);
+        let inner = scatter.update_window_dims().iter().zip(&windowed);
         let inner = inner
-            .map(|(&dim, target)| (update_dims[dim], role(!scatter.scatter_dims_to_operand_dims.contains(target))));
+            .map(|(&dim, target)| (update_dims[dim], role(!scatter.scatter_dims_to_operand_dims().contains(target))));
         let vars = self.domain(outer.chain(inner))?;
         let (batch, window) = vars.split_at(scattered.len());
 
         let zero = self.from.graph.index(0);
         let (mut source, mut target) =
             (Position::from_elem(zero, update_dims.len()), Position::from_elem(zero, dims.len()));
-        scattered.iter().chain(&scatter.update_window_dims).zip(&vars).for_each(|(&dim, &var)| source[dim] = var);
+        scattered.iter().chain(scatter.update_window_dims()).zip(&vars).for_each(|(&dim, &var)| source[dim] = var);
         let mut sizes = vec![1; dims.len()];
         for (at, &dim) in windowed.iter().enumerate() {
-            (target[dim], sizes[dim]) = (window[at], update_dims[scatter.update_window_dims[at]]);
+            (target[dim], sizes[dim]) = (window[at], update_dims[scatter.update_window_dims()[at]]);
         }
-        scatter.input_batching_dims.iter().zip(&batching).for_each(|(&dim, &from)| target[dim] = batch[from]);
+        scatter.input_batching_dims().iter().zip(&batching).for_each(|(&dim, &from)| target[dim] = batch[from]);
         let mut tests = Position::new();
-        for (component, &dim) in scatter.scatter_dims_to_operand_dims.iter().enumerate() {
-            let start = self.from.index_component(indices, batch, scatter.index_vector_dim, component)?;
+        for (component, &dim) in scatter.scatter_dims_to_operand_dims().iter().enumerate() {
+            let start = self.from.index_component(indices, batch, scatter.index_vector_dim(), component)?;
             let (start, last) = (self.from.wide_index(start), dims[dim] - sizes[dim]);
             let graph = &mut self.from.graph;
             let limit = graph.constant(Type::I64, last as u64);

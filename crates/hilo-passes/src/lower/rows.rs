@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-use hilo_kernel::internal::{Block, Dim, Kernel, Nest, Program, Role, RowGroup, Stage, Step, StepKind, ValueId};
+use hilo_kernel::internal::{Block, Dim, Kernel, Nest, Program, Role, RowGroup, Stage, Step, StepKind, ValueId, gcd};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -33,10 +33,6 @@ struct Group {
     level: usize,
     /// Some step outside the group reads from it, so its level is fixed.
     is_read: bool,
-}
-
-fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 /// The number of equal runs into which leading loops, given as (extent, stride in bytes), cut a buffer in order.

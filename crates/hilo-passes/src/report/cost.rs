@@ -23,12 +23,12 @@ pub(super) fn flops(kernel: &Kernel) -> f64 {
 
 /// The pairs of an output position and a window position that meet an element of the input, not padding or a hole.
 fn taps(&SpatialDim { window, input_size, output_size, .. }: &SpatialDim) -> f64 {
-    let spacing = window.base_dilation as i64;
+    let spacing = window.base_dilation() as i64;
     let meets = |output: usize, tap: usize| {
-        let at = (output * window.stride + tap * window.window_dilation) as i64 - window.padding_low;
+        let at = (output * window.stride() + tap * window.window_dilation()) as i64 - window.padding_low();
         at >= 0 && at % spacing == 0 && at / spacing < input_size as i64
     };
-    (0..output_size).map(|output| (0..window.size).filter(|&tap| meets(output, tap)).count() as f64).sum()
+    (0..output_size).map(|output| (0..window.size()).filter(|&tap| meets(output, tap)).count() as f64).sum()
 }
 
 fn nest_flops(nest: &Nest) -> f64 {

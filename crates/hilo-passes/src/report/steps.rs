@@ -69,7 +69,7 @@ impl Describer<'_> {
                 "copy".to_owned()
             }
             StepKind::Library(library) => match &library.op {
-                Op::CustomCall(call) => call.target.to_string(),
+                Op::CustomCall(call) => call.target().to_string(),
                 op => op.opcode().to_owned(),
             },
             StepKind::While(repeat) => {
@@ -150,7 +150,7 @@ fn summary(kernel: &Kernel) -> String {
             format!("product {}", by(&mut batch.into_iter().chain(sizes)))
         }
         Kernel::Convolution(it) => {
-            let window = by(&mut it.spatial.iter().map(|dim| dim.window.size));
+            let window = by(&mut it.spatial.iter().map(|dim| dim.window.size()));
             format!("convolution {window} {}->{}", it.input_features.extent, it.output_features.extent)
         }
     }

@@ -128,7 +128,7 @@ impl<'a> Builder<'a> {
     /// One leaf of a flat tuple that is not a `tuple` instruction.
     pub fn element(&mut self, tuple: InstrId, index: usize, shape: &Shape) -> InstrId {
         self.constant_if_empty(shape)
-            .unwrap_or_else(|| self.intern(Op::GetTupleElement { index }, &[tuple], shape.clone()))
+            .unwrap_or_else(|| self.intern(Op::get_tuple_element(index), &[tuple], shape.clone()))
     }
 
     fn elements(&mut self, tuple: InstrId) -> Ids {

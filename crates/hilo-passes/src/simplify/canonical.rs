@@ -82,7 +82,7 @@ fn check_op(module: &HloModule, instruction: &Instruction) -> Verdict {
         | Op::ReduceWindow { reducer: function, .. }
         | Op::Scatter { combiner: function, .. }
         | Op::Sort { comparator: function, .. } => require(is_scalar_only(&module[*function]), "applies a non-scalar"),
-        Op::Collective(collective) => match collective.kind {
+        Op::Collective(collective) => match *collective.kind() {
             CollectiveKind::AllGather { dim: 1.. }
             | CollectiveKind::ReduceScatter { dim: 1.., .. }
             | CollectiveKind::AllToAll { split_dim: Some(1..) } => Err("has blocks that are not contiguous"),
@@ -92,7 +92,7 @@ fn check_op(module: &HloModule, instruction: &Instruction) -> Verdict {
             _ => Ok(()),
         },
         Op::While { body, .. } => require(returns_tuple(&module[*body]), "has a body with no root tuple"),
-        Op::Conditional { branches } => {
+        Op::Conditional { branches, .. } => {
             require(branches.iter().all(|&branch| returns_tuple(&module[branch])), "has a branch with no root tuple")
         }
         Op::Constant(literal) => {
@@ -137,7 +137,7 @@ fn check_tuples(computation: &Computation, id: InstrId, uses: u32, taken: &mut F
         Op::Tuple => require(uses == 1, "is a shared tuple"),
         Op::While { .. } => require(is_tuple_op(&operands[0]), "does not take a `tuple`"),
         Op::Conditional { .. } => require(operands[1..].iter().all(is_tuple_op), "does not take `tuple`s"),
-        Op::GetTupleElement { index } => {
+        Op::GetTupleElement { index, .. } => {
             require(!is_tuple_op(&operands[0]) && taken.insert((operands[0], *index)), "is redundant")
         }
         Op::Send(_) | Op::SendDone(_) | Op::RecvDone(_) | Op::Outfeed { .. } => Ok(()),

@@ -38,7 +38,7 @@ impl Builder<'_> {
             let first = &self.output.module[rebuilt[0]];
             let shape = first[first.root()].shape().clone();
             tuples.insert(0, selector);
-            self.emit_opaque(Op::Conditional { branches: rebuilt }, &tuples, shape)
+            self.emit_opaque(Op::conditional(rebuilt), &tuples, shape)
         };
         Ok(match wanted {
             Some(wanted) => spread(results, wanted, selector),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hilo_ir::{Alias, HloModule, HloModuleConfig, Shape};
+use hilo_ir::{Alias, BufferDonor, HloModule, HloModuleConfig, Shape};
 
 use super::builder::{Builder, Input};
 use super::output::Output;
@@ -29,24 +29,20 @@ pub(super) fn rebuild(input: &Input) -> Result<HloModule, PassError> {
 fn flat_config(module: &HloModule) -> HloModuleConfig {
     let (old, entry) = (module.config(), &module[module.entry()]);
     let mut config = old.clone();
-    if old.input_output_aliases.is_empty() && old.buffer_donors.is_empty() {
+    if old.input_output_aliases().is_empty() && old.buffer_donors().is_empty() {
         return config;
     }
     let parameters = Shape::tuple(entry.parameters().into_iter().map(|id| entry[id].shape().clone()));
     let (inputs, outputs) = (Positions::of(&parameters, 0), Positions::of(entry[entry.root()].shape(), 0));
     let input_at = |parameter: usize, path: &[usize]| inputs.at(&[&[parameter], path].concat());
     let flatten_alias = |alias: &Alias| {
-        let mut flat = alias.clone();
-        flat.parameter_index.clear();
-        let pairs = input_at(alias.parameter, &alias.parameter_index).zip(outputs.at(&alias.output_index));
-        pairs.map(move |(parameter, output)| {
-            (flat.parameter, flat.output_index) = (parameter, vec![output]);
-            flat.clone()
-        })
+        let flat = Alias::default().with_must_alias(alias.must_alias());
+        let pairs = input_at(alias.parameter(), alias.parameter_index()).zip(outputs.at(alias.output_index()));
+        pairs.map(move |(parameter, output)| flat.clone().with_parameter(parameter).with_output_index([output]))
     };
-    config.input_output_aliases = old.input_output_aliases.iter().flat_map(flatten_alias).collect();
-    let donors = old.buffer_donors.iter().flat_map(|(parameter, path)| input_at(*parameter, path));
-    config.buffer_donors = donors.map(|parameter| (parameter, Vec::new())).collect();
+    config.set_input_output_aliases(Vec::from_iter(old.input_output_aliases().iter().flat_map(flatten_alias)));
+    let donors = old.buffer_donors().iter().flat_map(|donor| input_at(donor.parameter(), donor.parameter_index()));
+    config.set_buffer_donors(Vec::from_iter(donors.map(BufferDonor::new)));
     config
 }
 

@@ -110,7 +110,7 @@ impl Builder<'_> {
             values.push(match instruction.op() {
                 Op::Parameter(number) => arguments[*number],
                 Op::Tuple => self.tuple(&operands),
-                Op::GetTupleElement { index } => self.operands(operands[0])[*index],
+                Op::GetTupleElement { index, .. } => self.operands(operands[0])[*index],
                 Op::Constant(_) => {
                     let scalar = self.intern(instruction.op().clone(), &[], instruction.shape().clone());
                     self.splat(scalar, dims)

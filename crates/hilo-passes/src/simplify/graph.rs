@@ -125,7 +125,7 @@ impl Graph {
     /// The scalar that every element of a value equals, if it is one or a broadcast of one.
     pub fn splat_source(&self, id: InstrId) -> Option<InstrId> {
         match self.op(id) {
-            Op::Broadcast { dims } if dims.is_empty() => Some(self.source(id)),
+            Op::Broadcast { dims, .. } if dims.is_empty() => Some(self.source(id)),
             _ => (self.shape(id).rank() == 0).then_some(id),
         }
     }

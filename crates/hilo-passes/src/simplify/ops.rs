@@ -33,7 +33,7 @@ impl Builder<'_> {
 
     pub fn compare(&mut self, direction: Direction, left: InstrId, right: InstrId) -> InstrId {
         let shape = self.shape(left).with_element_type(ElementType::Pred);
-        self.emit(Op::Compare { direction, total_order: false }, &[left, right], shape)
+        self.emit(Op::compare(direction, false), &[left, right], shape)
     }
 
     pub fn compare_int(&mut self, direction: Direction, left: InstrId, right: i128) -> InstrId {
@@ -70,7 +70,7 @@ impl Builder<'_> {
     }
 
     pub fn iota(&mut self, element_type: ElementType, dims: &[usize], dim: usize) -> InstrId {
-        self.emit(Op::Iota { dim }, &[], ArrayShape::new(element_type, dims))
+        self.emit(Op::iota(dim), &[], ArrayShape::new(element_type, dims))
     }
 
     /// Each element's row-major position.
@@ -81,7 +81,7 @@ impl Builder<'_> {
 
     /// A broadcast in which dimension `i` of `x` becomes dimension `mapping[i]`.
     pub fn broadcast(&mut self, x: InstrId, mapping: Vec<usize>, dims: &[usize]) -> InstrId {
-        self.emit(Op::Broadcast { dims: mapping }, &[x], self.shape_like(x, dims))
+        self.emit(Op::broadcast(mapping), &[x], self.shape_like(x, dims))
     }
 
     /// A broadcast of a scalar.
@@ -89,7 +89,7 @@ impl Builder<'_> {
         match dims {
             [] => scalar,
             _ if dims.contains(&0) => self.empty(&self.shape_like(scalar, dims)),
-            _ => self.intern(Op::Broadcast { dims: Vec::new() }, &[scalar], self.shape_like(scalar, dims).into()),
+            _ => self.intern(Op::broadcast(Vec::new()), &[scalar], self.shape_like(scalar, dims).into()),
         }
     }
 
@@ -114,11 +114,11 @@ impl Builder<'_> {
             return x;
         }
         let dims: Dims = permutation.iter().map(|&dim| self.shape(x).dims()[dim]).collect();
-        self.emit(Op::Transpose { permutation }, &[x], self.shape_like(x, &dims))
+        self.emit(Op::transpose(permutation), &[x], self.shape_like(x, &dims))
     }
 
     pub fn reverse(&mut self, x: InstrId, dims: Vec<usize>) -> InstrId {
-        self.emit(Op::Reverse { dims }, &[x], self.shape(x).clone())
+        self.emit(Op::reverse(dims), &[x], self.shape(x).clone())
     }
 
     pub fn slice(&mut self, x: InstrId, ranges: Vec<SliceDim>) -> InstrId {
@@ -151,7 +151,7 @@ impl Builder<'_> {
     pub fn concatenate(&mut self, parts: &[InstrId], dim: usize) -> InstrId {
         let mut dims = self.dims(parts[0]);
         dims[dim] = parts.iter().map(|&part| self.shape(part).dims()[dim]).sum();
-        self.emit(Op::Concatenate { dim }, parts, self.shape_like(parts[0], &dims))
+        self.emit(Op::concatenate(dim), parts, self.shape_like(parts[0], &dims))
     }
 
     pub fn dynamic_slice(&mut self, x: InstrId, starts: &[InstrId], dims: &[usize]) -> InstrId {

@@ -54,7 +54,7 @@ impl Builder<'_> {
         Some(match self.op(id) {
             Op::Constant(_) => self.splat_int(id).map(|value| Range::spanning(value, value))?,
             Op::GetTupleElement { .. } => self.known_ranges.iter().find(|known| known.0 == id)?.1,
-            Op::Iota { dim } => Range::spanning(0, self.shape(id).dims()[*dim] as i128 - 1),
+            Op::Iota { dim, .. } => Range::spanning(0, self.shape(id).dims()[*dim] as i128 - 1),
             Op::Broadcast { .. } | Op::Reshape | Op::Transpose { .. } | Op::Reverse { .. } => operand(0),
             Op::Slice(_) | Op::DynamicSlice | Op::Gather(_) => operand(0),
             Op::Convert if is_whole(self.element_type(self.source(id))) => operand(0),

@@ -114,7 +114,7 @@ impl Builder<'_> {
             }
             inner.tuple(&results)
         });
-        self.emit_opaque(Op::While { condition, body }, &[initial], shape)
+        self.emit_opaque(Op::while_loop(condition, body), &[initial], shape)
     }
 
     /// A loop of `trips` steps. `step` takes an `s64` counter, the carried values and the fixed ones.

@@ -34,18 +34,20 @@ impl Builder<'_> {
         self.origin = Some(old);
         let operands: Ids = old.operands().iter().map(|operand| values[operand.index()]).collect();
         let leaves = match old.op() {
-            Op::GetTupleElement { index } => return Ok(self.operands(operands[0])[*index]),
+            Op::GetTupleElement { index, .. } => return Ok(self.operands(operands[0])[*index]),
             Op::Tuple => return Ok(self.graph.push(Instruction::new(Op::Tuple, &operands, old.shape().clone()))),
             Op::OptimizationBarrier if operands.len() != 1 => return Ok(self.tuple(&operands)),
             Op::Copy | Op::OptimizationBarrier | Op::AddDependency | Op::AsyncUpdate => return Ok(operands[0]),
             done @ (Op::CollectiveDone(_) | Op::AsyncDone) => return Ok(expand::finished(self, done, operands[0])),
-            Op::AsyncStart { computation } => {
+            Op::AsyncStart { computation, .. } => {
                 let result = self.inline(*computation, &operands)?;
                 expand::started(self, &operands, &[result], old.shape())
             }
-            Op::Call { computation } | Op::Fusion { computation, .. } => return self.inline(*computation, &operands),
-            Op::While { condition, body } => self.rebuild_while(place, *condition, *body, operands[0])?,
-            Op::Conditional { branches } => self.rebuild_conditional(place, branches, &operands)?,
+            Op::Call { computation, .. } | Op::Fusion { computation, .. } => {
+                return self.inline(*computation, &operands);
+            }
+            Op::While { condition, body, .. } => self.rebuild_while(place, *condition, *body, operands[0])?,
+            Op::Conditional { branches, .. } => self.rebuild_conditional(place, branches, &operands)?,
             _ => match self.translate_plain(place, &operands) {
                 Some(value) => return Ok(value),
                 None => self.translate_composite(place, &operands)?,
@@ -62,19 +64,19 @@ impl Builder<'_> {
         let shape = ArrayShape::new(old_shape.element_type(), old_shape.dims());
         Some(match old.op() {
             Op::Constant(Literal::Array(literal)) => self.constant(literal),
-            Op::Broadcast { dims } if dims.is_empty() => self.splat(operands[0], shape.dims()),
+            Op::Broadcast { dims, .. } if dims.is_empty() => self.splat(operands[0], shape.dims()),
             Op::Select => self.select(operands[0], operands[1], operands[2]),
             Op::Clamp => {
                 let (low, high) = (self.stretch(operands[0], shape.dims()), self.stretch(operands[2], shape.dims()));
                 let raised = self.binary(BinaryOp::Maximum, operands[1], low);
                 self.binary(BinaryOp::Minimum, raised, high)
             }
-            Op::GetDimensionSize { dim } => self.int(ElementType::S32, &[], self.dims(operands[0])[*dim] as i128),
+            Op::GetDimensionSize { dim, .. } => self.int(ElementType::S32, &[], self.dims(operands[0])[*dim] as i128),
             op @ (Op::ReplicaId | Op::PartitionId) => expand::device_id(self, op),
             Op::Bitcast => {
                 expand::bitcast(self, operands[0], array_of(computation[old.operands()[0]].shape()), old_shape)
             }
-            Op::Transpose { permutation } if self.input.settings.rewrite && self.is_only_user_of_a_dot(place) => {
+            Op::Transpose { permutation, .. } if self.input.settings.rewrite && self.is_only_user_of_a_dot(place) => {
                 rules::swap_dot(self, operands[0], permutation)
                     .unwrap_or_else(|| self.emit(old.op().clone(), operands, shape))
             }
@@ -104,15 +106,17 @@ impl Builder<'_> {
             .collect();
         match old.op() {
             Op::Constant(literal) => Ok(self.constant_leaves(literal)),
-            Op::Map { computation } => self.map(*computation, operands, arrays[0].dims()),
-            Op::Reduce { dims, reducer } => expand::reduce(self, dims, *reducer, operands, &arrays),
-            Op::ReduceWindow { window, reducer } => expand::reduce_window(self, window, *reducer, operands, &arrays),
-            Op::Scatter { dims, combiner } => expand::scatter(self, dims, *combiner, operands),
-            Op::Sort { dim, is_stable, comparator } => {
+            Op::Map { computation, .. } => self.map(*computation, operands, arrays[0].dims()),
+            Op::Reduce { dims, reducer, .. } => expand::reduce(self, dims, *reducer, operands, &arrays),
+            Op::ReduceWindow { window, reducer, .. } => {
+                expand::reduce_window(self, window, *reducer, operands, &arrays)
+            }
+            Op::Scatter { dims, combiner, .. } => expand::scatter(self, dims, *combiner, operands),
+            Op::Sort { dim, is_stable, comparator, .. } => {
                 expand::sort(self, *dim, *is_stable, *comparator, operands, self.input.plans.wanted_results(place))
             }
             Op::TopK { .. } => Ok(self.emit_many(old.op().clone(), operands, &arrays)),
-            Op::SelectAndScatter { window, select, scatter } => {
+            Op::SelectAndScatter { window, select, scatter, .. } => {
                 Ok(Ids::from_slice(&[expand::select_and_scatter(self, window, *select, *scatter, operands)?]))
             }
             Op::BatchNormInference(norm) => Ok(expand::batch_norm_inference(self, norm, operands)),

@@ -49,7 +49,7 @@ pub(super) struct Solve<E, const WIDTH: usize> {
 
 /// The number of right-hand sides of each system.
 pub(super) fn side_count(b: &ArrayShape, options: TriangularSolve) -> usize {
-    b.dims()[b.rank() - if options.left_side { 1 } else { 2 }]
+    b.dims()[b.rank() - if options.left_side() { 1 } else { 2 }]
 }
 
 impl<E: Element, const WIDTH: usize> Solve<E, WIDTH> {
@@ -57,9 +57,10 @@ impl<E: Element, const WIDTH: usize> Solve<E, WIDTH> {
         let (rows, sides) = (Lines::along(a.dims(), a.rank() - 1), side_count(b, options));
         let order = rows.length;
         // `X A = B` is `Aᵀ Xᵀ = Bᵀ`, and reversing the unknowns makes an upper triangle a lower one.
-        let is_transposed = (options.transpose_a != Transposition::None) == options.left_side;
-        let mut layouts = (Layout::new(order, is_transposed), Layout::new(b.dims()[b.rank() - 1], !options.left_side));
-        if options.lower == is_transposed {
+        let is_transposed = (options.transpose_a() != Transposition::None) == options.left_side();
+        let mut layouts =
+            (Layout::new(order, is_transposed), Layout::new(b.dims()[b.rank() - 1], !options.left_side()));
+        if options.lower() == is_transposed {
             layouts = (layouts.0.upside_down(order).mirrored(order), layouts.1.upside_down(order));
         }
         let batch = Batch {
@@ -77,7 +78,7 @@ impl<E: Element, const WIDTH: usize> Solve<E, WIDTH> {
     unsafe fn solve(&self, [a, b, x]: [*mut E; 3], first: usize, panel: &mut [[E::Wide; WIDTH]]) {
         let (layout, width) = (self.a, WIDTH.min(self.sides - first));
         // `conj(A) X = B` is `A conj(X) = conj(B)`.
-        let is_adjoint = self.options.transpose_a == Transposition::Adjoint;
+        let is_adjoint = self.options.transpose_a() == Transposition::Adjoint;
         let oriented = |value: E::Wide| if is_adjoint { value.conjugate() } else { value };
         for (row, values) in panel.iter_mut().enumerate() {
             *values = [E::Wide::default(); WIDTH];
@@ -86,7 +87,7 @@ impl<E: Element, const WIDTH: usize> Solve<E, WIDTH> {
                 *value = oriented(unsafe { *b.offset(self.b.at(row, first + side)) }.widen());
             }
         }
-        substitute(panel, self.options.unit_diagonal, |row, column| {
+        substitute(panel, self.options.unit_diagonal(), |row, column| {
             // SAFETY: both indices are below the order.
             unsafe { *a.offset(layout.at(row, column)) }.widen()
         });

@@ -47,19 +47,21 @@ fn only_the_matrix_that_is_not_positive_definite_gives_nan() {
 #[test]
 fn every_variant_of_solve_multiplies_back() {
     for (variant, (n, sides)) in (0..24).flat_map(|variant| [(1, 2), (6, 1), (9, 6)].map(|sizes| (variant, sizes))) {
-        let mut options = TriangularSolve::default();
-        [options.left_side, options.lower, options.unit_diagonal] = [1, 2, 4].map(|bit| variant & bit != 0);
-        options.transpose_a = [Transposition::None, Transposition::Transpose, Transposition::Adjoint][variant / 8];
-        let (rows, columns) = if options.left_side { (n, sides) } else { (sides, n) };
+        let options = TriangularSolve::default()
+            .with_left_side(variant & 1 != 0)
+            .with_lower(variant & 2 != 0)
+            .with_unit_diagonal(variant & 4 != 0)
+            .with_transpose_a([Transposition::None, Transposition::Transpose, Transposition::Adjoint][variant / 8]);
+        let (rows, columns) = if options.left_side() { (n, sides) } else { (sides, n) };
         let dense = complex_numbers(2 * n * n);
-        let mut a: Vec<_> = dense.chunks(n * n).flat_map(|matrix| poisoned(matrix, n, options.lower)).collect();
+        let mut a: Vec<_> = dense.chunks(n * n).flat_map(|matrix| poisoned(matrix, n, options.lower())).collect();
         let (mut b, mut x) = (complex_numbers(2 * n * sides), vec![Complex64::ZERO; 2 * n * sides]);
         let shapes = [[2, n, n], [2, rows, columns]].map(|dims| ArrayShape::new(C128, &dims));
         run(&*triangular_solve(&shapes[0], &shapes[1], options).unwrap(), [&mut a, &mut b, &mut x], &|_| {});
 
         for ((a, b), x) in a.chunks(n * n).zip(b.chunks(n * sides)).zip(x.chunks(n * sides)) {
             let stored = |i: usize, j: usize| match a[i * n + j] {
-                _ if i == j && options.unit_diagonal => Complex64::ONE,
+                _ if i == j && options.unit_diagonal() => Complex64::ONE,
                 value => {
                     if value.is_nan() {
                         Complex64::ZERO
@@ -68,14 +70,14 @@ fn every_variant_of_solve_multiplies_back() {
                     }
                 }
             };
-            let coefficient = |i, j| match options.transpose_a {
+            let coefficient = |i, j| match options.transpose_a() {
                 Transposition::None => stored(i, j),
                 Transposition::Transpose => stored(j, i),
                 Transposition::Adjoint => stored(j, i).conj(),
             };
             let unknown = |i: usize, j: usize| x[i * columns + j];
             let (left, right): (Entries<'_>, Entries<'_>) =
-                if options.left_side { (&coefficient, &unknown) } else { (&unknown, &coefficient) };
+                if options.left_side() { (&coefficient, &unknown) } else { (&unknown, &coefficient) };
             assert_close(&product([rows, n, columns], left, right), b);
         }
     }

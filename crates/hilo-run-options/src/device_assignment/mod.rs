@@ -17,6 +17,7 @@ use self::generated::device_assignment_proto::ComputationDevice;
 pub enum DeviceAssignmentError {
     /// There are no replicas or no computations.
     #[error("a device assignment needs at least one replica and one computation")]
+    #[non_exhaustive]
     Empty,
     /// The devices do not fill the table.
     #[error("{found} devices were given for {replicas} replicas of {computations} computations")]

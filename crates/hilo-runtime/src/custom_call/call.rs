@@ -17,14 +17,13 @@ pub struct ArrayRef<'a> {
     bytes: &'a [u8],
 }
 
-impl<'a> ArrayRef<'a> {
-    /// `bytes` fills `shape` and is aligned for its elements.
-    #[doc(hidden)]
-    pub fn new(shape: &'a ArrayShape, bytes: &'a [u8]) -> Self {
-        debug_assert_eq!(shape.byte_size(), bytes.len());
-        Self { shape, bytes }
-    }
+/// `bytes` fills `shape` and is aligned for its elements.
+pub fn array_ref<'a>(shape: &'a ArrayShape, bytes: &'a [u8]) -> ArrayRef<'a> {
+    debug_assert_eq!(shape.byte_size(), bytes.len());
+    ArrayRef { shape, bytes }
+}
 
+impl<'a> ArrayRef<'a> {
     /// The element type and dimensions.
     pub fn shape(&self) -> &'a ArrayShape {
         self.shape
@@ -43,7 +42,7 @@ impl<'a> ArrayRef<'a> {
 
 impl<'a> From<&'a ArrayLiteral> for ArrayRef<'a> {
     fn from(literal: &'a ArrayLiteral) -> Self {
-        Self::new(literal.shape(), literal.bytes())
+        array_ref(literal.shape(), literal.bytes())
     }
 }
 
@@ -54,18 +53,17 @@ pub struct ArrayMut<'a> {
     bytes: &'a mut [u8],
 }
 
-impl<'a> ArrayMut<'a> {
-    /// `bytes` fills `shape` and is aligned for its elements.
-    #[doc(hidden)]
-    pub fn new(shape: &'a ArrayShape, bytes: &'a mut [u8]) -> Self {
-        debug_assert_eq!(shape.byte_size(), bytes.len());
-        if shape.element_type() == ElementType::Pred {
-            // Stale bytes need not be valid `bool`s.
-            bytes.fill(0);
-        }
-        Self { shape, bytes }
+/// `bytes` fills `shape` and is aligned for its elements.
+pub fn array_mut<'a>(shape: &'a ArrayShape, bytes: &'a mut [u8]) -> ArrayMut<'a> {
+    debug_assert_eq!(shape.byte_size(), bytes.len());
+    if shape.element_type() == ElementType::Pred {
+        // Stale bytes need not be valid `bool`s.
+        bytes.fill(0);
     }
+    ArrayMut { shape, bytes }
+}
 
+impl<'a> ArrayMut<'a> {
     /// The element type and dimensions.
     pub fn shape(&self) -> &'a ArrayShape {
         self.shape

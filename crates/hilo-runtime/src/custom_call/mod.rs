@@ -22,7 +22,7 @@
 mod attributes;
 mod attributes_parser;
 mod builtin;
-mod call;
+pub(crate) mod call;
 pub(crate) mod registry;
 
 pub use attributes::{Attribute, AttributeError, Attributes};

@@ -121,11 +121,12 @@ mod tests {
     use hilo_ir::ArrayLiteral;
 
     use super::*;
+    use crate::custom_call::call::array_mut;
 
     fn run(registry: &CustomCallRegistry, target: &str, config: &str) -> Result<[u8; 2], String> {
         let bound = bind_custom_call(registry, target, config.as_bytes()).map_err(|error| error.to_string())?;
         let (input, mut output) = (ArrayLiteral::from_slice(&[2], &[1u8, 2]).unwrap(), [0; 2]);
-        let results = &mut [ArrayMut::new(input.shape(), &mut output)];
+        let results = &mut [array_mut(input.shape(), &mut output)];
         bound.call(&[(&input).into()], results, &ExecutableRunOptions::new()).map_err(|error| error.to_string())?;
         Ok(output)
     }

@@ -12,6 +12,7 @@ use super::Participant;
 use super::run::Wake;
 use super::site::{channel_mode, check_channel_pairs};
 use super::state::{Status, Stop};
+use crate::error::run_error;
 use crate::{Buffer, RunError};
 
 /// A sender that is this far ahead waits for its receiver, which bounds a pipeline's memory.
@@ -78,9 +79,9 @@ impl Participant {
     /// The device at the other end of a channel, if this one has a part in it.
     fn peer(&self, channel: &Channel, is_sender: bool) -> Result<Option<usize>, RunError> {
         let topology = self.run.topology;
-        check_channel_pairs(channel, topology).map_err(|reason| RunError::Devices(format!("a channel {reason}")))?;
-        let route = channel.id.and_then(|id| self.run.routes.get(&id));
-        let (mode, pairs) = match (&channel.source_target_pairs[..], route) {
+        check_channel_pairs(channel, topology).map_err(|reason| run_error::devices(format!("a channel {reason}")))?;
+        let route = channel.id().and_then(|id| self.run.routes.get(&id));
+        let (mode, pairs) = match (channel.source_target_pairs(), route) {
             ([], None) => return Ok(Some(self.index)),
             ([], Some(route)) => (GroupMode::CrossPartition, std::slice::from_ref(route)),
             (pairs, _) => (channel_mode(channel), pairs),
@@ -98,8 +99,8 @@ impl Participant {
         channel: &Channel,
         arrays: impl FnOnce() -> Result<Vec<Buffer>, RunError>,
     ) -> Result<(), RunError> {
-        let id = channel.id.unwrap_or(0);
-        if channel.is_host_transfer {
+        let id = channel.id().unwrap_or(0);
+        if channel.is_host_transfer() {
             return self.to_host(instruction, Some(id), &arrays()?);
         }
         let Some(target) = self.peer(channel, true)? else { return Ok(()) };
@@ -128,8 +129,8 @@ impl Participant {
 
     /// Runs a `recv`, and gives its context.
     pub fn start_recv(&self, channel: &Channel) -> Result<u32, RunError> {
-        let id = channel.id.unwrap_or(0);
-        let source = if channel.is_host_transfer { None } else { self.peer(channel, false)? };
+        let id = channel.id().unwrap_or(0);
+        let source = if channel.is_host_transfer() { None } else { self.peer(channel, false)? };
         let post = &mut self.run.lock().post;
         let claim = match source {
             Some(source) => {
@@ -138,7 +139,7 @@ impl Participant {
                 queue.claimed += 1;
                 Claim::Message(link, queue.claimed - 1)
             }
-            None if channel.is_host_transfer => Claim::Host(id),
+            None if channel.is_host_transfer() => Claim::Host(id),
             None => Claim::Zeros,
         };
         let ticket = post.last_tickets.entry(self.index).or_default();
@@ -154,13 +155,13 @@ impl Participant {
             Some(Claim::Message(link, number)) => (link, number),
             Some(Claim::Host(channel)) => return self.take_from_host(instruction, Some(channel), shapes),
             Some(Claim::Zeros) => return shapes.iter().map(|shape| Buffer::build(shape.clone(), |_| {})).collect(),
-            None => return Err(RunError::Devices(format!("`{instruction}` waits for a recv that is not under way"))),
+            None => return Err(run_error::devices(format!("`{instruction}` waits for a recv that is not under way"))),
         };
         let arrays = self.receive(instruction, link, number)?;
         if !arrays.iter().map(Buffer::shape).eq(shapes) {
             let list = |shapes: Vec<&ArrayShape>| shapes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
             let (wanted, sent) = (list(shapes.iter().collect()), list(arrays.iter().map(Buffer::shape).collect()));
-            return Err(RunError::Devices(format!("`{instruction}` receives ({wanted}), but ({sent}) was sent")));
+            return Err(run_error::devices(format!("`{instruction}` receives ({wanted}), but ({sent}) was sent")));
         }
         Ok(arrays)
     }

@@ -2,8 +2,9 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
+use hilo_ir::internal::bytes_mut;
 use hilo_ir::{ArrayLiteral, ArrayShape};
-use hilo_run_options::{HostError, HostTransfers, Transfer};
+use hilo_run_options::{HostError, HostTransfers, Transfer, internal};
 
 use super::Participant;
 use crate::buffer::canonicalise;
@@ -45,13 +46,13 @@ impl Participant {
     ) -> Result<Vec<Buffer>, RunError> {
         let zeroed = |shape: &ArrayShape| ArrayLiteral::build(shape.clone(), |_| {});
         let mut arrays = shapes.iter().map(zeroed).collect::<Result<Vec<_>, _>>()?;
-        let mut bytes = arrays.iter_mut().map(ArrayLiteral::bytes_mut).collect::<Result<Vec<_>, _>>()?;
+        let mut bytes = arrays.iter_mut().map(bytes_mut).collect::<Result<Vec<_>, _>>()?;
         self.call_host(instruction, |host, transfer| match channel {
             Some(channel) => host.recv(transfer, channel, &mut bytes),
             None => host.infeed(transfer, &mut bytes),
         })?;
         for (array, shape) in arrays.iter_mut().zip(shapes) {
-            canonicalise(shape.element_type(), array.bytes_mut()?);
+            canonicalise(shape.element_type(), bytes_mut(array)?);
         }
         Ok(arrays.into_iter().map(Buffer::from).collect())
     }
@@ -63,7 +64,7 @@ impl Participant {
     ) -> Result<(), RunError> {
         self.check()?;
         let transfer =
-            Transfer::new(self.ordinal_of(self.index), self.replica(), self.partition(), &self.run.is_stopped);
+            internal::transfer(self.ordinal_of(self.index), self.replica(), self.partition(), &self.run.is_stopped);
         panic::catch_unwind(AssertUnwindSafe(|| call(self.host.as_deref().unwrap_or(&NoCallbacks), &transfer)))
             .unwrap_or_else(|payload| Err(format!("the callback panicked: {}", panic_message(&*payload)).into()))
             .map_err(|cause| RunError::HostTransfer { instruction: instruction.to_owned(), cause })

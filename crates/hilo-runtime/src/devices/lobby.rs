@@ -7,6 +7,7 @@ use hilo_run_options::RunId;
 
 use super::{Run, lock};
 use crate::RunError;
+use crate::error::run_error;
 
 /// The runs that some device has yet to join, oldest first.
 static OPEN: Mutex<BTreeMap<RunId, Vec<Arc<Run>>>> = Mutex::new(BTreeMap::new());
@@ -16,7 +17,7 @@ pub fn join_run(id: RunId, index: usize, fresh: Run) -> Result<Arc<Run>, RunErro
     let mut open = lock(&OPEN);
     let runs = open.entry(id).or_default();
     if runs.iter().any(|run| (run.topology, &run.ordinals) != (fresh.topology, &fresh.ordinals)) {
-        return Err(RunError::Devices(format!("another run with {id} has other devices")));
+        return Err(run_error::devices(format!("another run with {id} has other devices")));
     }
     let at = runs.iter().position(|run| run.lock().admit(index)).unwrap_or_else(|| {
         fresh.lock().await_all_but(index);

@@ -17,6 +17,7 @@ use super::run::Wake;
 use super::state::Status;
 use super::{Members, Participant, Site};
 use crate::RunError;
+use crate::error::run_error;
 
 /// Who does the work of a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +85,7 @@ impl Drop for Attendance<'_> {
 impl Participant {
     /// This device's group at a collective, which is empty if it is in none.
     pub fn group(&self, site: &Site) -> Result<Members, RunError> {
-        site.members(self.run.topology, self.index).map_err(|reason| RunError::Devices(format!("{site}, {reason}")))
+        site.members(self.run.topology, self.index).map_err(|reason| run_error::devices(format!("{site}, {reason}")))
     }
 
     /// Waits for the rest of `members`, this device's [`group`](Self::group), each of which lends a value.

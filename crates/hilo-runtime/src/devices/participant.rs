@@ -1,13 +1,16 @@
 //! One device's part in a run.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use hilo_run_options::internal::{participant, set_participant};
 use hilo_run_options::{ExecutableRunOptions, HostTransfers};
 
 use super::state::{Status, Stop};
 use super::{Routes, Run, Topology};
 use crate::RunError;
+use crate::error::run_error;
 
 /// A device's handle on its run. One thread at a time uses it.
 pub struct Participant {
@@ -28,7 +31,7 @@ impl Participant {
     /// Makes `options` those of device number `index` of the run.
     pub fn seat(run: &Arc<Run>, index: usize, options: &mut ExecutableRunOptions) -> Arc<Self> {
         let participant = Arc::new(Self { run: run.clone(), index, host: options.host_transfers().cloned() });
-        options.set_participant(participant.clone());
+        set_participant(options, participant.clone());
         participant
     }
 
@@ -42,12 +45,12 @@ impl Participant {
     /// The participant that these options carry. A module that communicates, or can be stopped, always has one.
     #[inline]
     pub fn of(options: &ExecutableRunOptions) -> Option<&Self> {
-        options.participant()?.downcast_ref()
+        participant(options)?.downcast_ref()
     }
 
     /// As [`of`](Self::of), for an instruction that cannot do without.
     pub fn required(options: &ExecutableRunOptions) -> Result<&Self, RunError> {
-        Self::of(options).ok_or_else(|| RunError::Internal("a module that communicates was run outside a run".into()))
+        Self::of(options).ok_or_else(|| run_error::internal("a module that communicates was run outside a run".into()))
     }
 
     /// The replica that this device runs.
@@ -79,7 +82,7 @@ impl Participant {
             Err(cause) if state.stopped.is_none() && run.ordinals.len() > 1 => {
                 let stop = Stop::Failed { device: self.ordinal_of(self.index), cause: Arc::new(cause) };
                 run.stop_with(&mut state, stop, Some(self.index));
-                state.check().and(Err(RunError::Internal("a failure did not stop the run".into())))
+                state.check().and(Err(run_error::internal("a failure did not stop the run".into())))
             }
             outcome => outcome,
         };

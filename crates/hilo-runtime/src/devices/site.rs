@@ -64,12 +64,12 @@ impl Topology {
 
 /// As in XLA, a channel's pairs name partitions if it has an id above 0, and otherwise replicas.
 pub(super) fn channel_mode(channel: &Channel) -> GroupMode {
-    if channel.id.unwrap_or(0) > 0 { GroupMode::CrossPartition } else { GroupMode::CrossReplica }
+    if channel.id().unwrap_or(0) > 0 { GroupMode::CrossPartition } else { GroupMode::CrossReplica }
 }
 
 /// Checks that the devices which a `send` or `recv` names exist.
 pub fn check_channel_pairs(channel: &Channel, topology: Topology) -> Result<(), String> {
-    let highest = channel.source_target_pairs.iter().map(|&(source, target)| source.max(target)).max();
+    let highest = channel.source_target_pairs().iter().map(|&(source, target)| source.max(target)).max();
     highest.map_or(Ok(()), |id| topology.check_id(channel_mode(channel), id))
 }
 
@@ -98,11 +98,11 @@ impl Site {
         operands: &[ArrayShape],
         results: &[ArrayShape],
     ) -> Self {
-        let (mut groups, mut pairs) = (collective.replica_groups.clone(), Vec::new());
+        let (mut groups, mut pairs) = (collective.replica_groups().to_vec(), Vec::new());
         let extents = |wholes: &[ArrayShape], blocks: &[ArrayShape], dim: usize| {
             wholes.iter().zip(blocks).map(|(whole, block)| (whole.dims()[dim], Some(block.dims()[dim]))).collect()
         };
-        let (opcode, blocks) = match collective.kind {
+        let (opcode, blocks) = match *collective.kind() {
             CollectiveKind::AllReduce { .. } => ("all-reduce", Vec::new()),
             CollectiveKind::AllGather { dim } => ("all-gather", extents(results, operands, dim)),
             CollectiveKind::ReduceScatter { dim, .. } => ("reduce-scatter", extents(operands, results, dim)),
@@ -126,7 +126,7 @@ impl Site {
         for (at, operand) in operands.iter().enumerate() {
             let _ = write!(signature, "{} {operand}", if at == 0 { " of" } else { "," });
         }
-        collective.channel_id.inspect(|id| _ = write!(signature, " on channel {id}"));
+        collective.channel_id().inspect(|id| _ = write!(signature, " on channel {id}"));
         Self {
             name: name.to_owned(),
             signature,
@@ -135,7 +135,7 @@ impl Site {
             groups,
             pairs,
             blocks,
-            allows_outsiders: matches!(collective.kind, CollectiveKind::Permute { .. } | CollectiveKind::Broadcast),
+            allows_outsiders: matches!(collective.kind(), CollectiveKind::Permute { .. } | CollectiveKind::Broadcast),
         }
     }
 

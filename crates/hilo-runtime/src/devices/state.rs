@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::channel::{Link, Post};
 use super::meeting::Arrival;
 use crate::RunError;
+use crate::error::run_error;
 
 /// The most devices that an error describes one by one.
 const MOST_DESCRIBED: usize = 8;
@@ -175,7 +176,7 @@ impl State {
             Stop::Cancelled => RunError::Cancelled { waits },
             Stop::TimedOut(limit) => RunError::TimedOut { limit, waits },
             Stop::Failed { device, cause } => RunError::DeviceFailed { device, cause, waits },
-            Stop::Broken(reason) => RunError::Devices(reason + &waits),
+            Stop::Broken(reason) => run_error::devices(reason + &waits),
         })
     }
 }

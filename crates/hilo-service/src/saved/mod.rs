@@ -9,6 +9,7 @@ use std::sync::Arc;
 use hilo_cpu::internal::{self as cpu, CpuExecutable, CpuOptions};
 use hilo_ir::{HloModule, ProtoError};
 use hilo_runtime::CompileError;
+use hilo_runtime::internal::compile_error;
 
 pub use self::cache::DiskCache;
 pub use self::file::MAGIC as SAVED_MAGIC;
@@ -23,9 +24,11 @@ use crate::{Backend, CompileOptions, Emitter, Executable};
 pub enum SavedError {
     /// The bytes are something else.
     #[error("not a saved executable")]
+    #[non_exhaustive]
     Foreign,
     /// The file was cut short or changed.
     #[error("the saved executable is damaged: its checksum does not match")]
+    #[non_exhaustive]
     Damaged,
     /// A later release wrote the file, in a layout that this one does not know.
     #[error("the saved executable has version {version}, which this release of Hilo cannot read")]
@@ -74,7 +77,7 @@ impl SavedExecutable {
             #[cfg(feature = "lapack")]
             crate::lapack::check_layouts(module)?;
             let cpu = cpu_options(options);
-            if let Some(saved) = contain_panic(CompileError::Internal, || Ok(cpu::compile(module, &cpu)?.save()))? {
+            if let Some(saved) = contain_panic(compile_error::internal, || Ok(cpu::compile(module, &cpu)?.save()))? {
                 (target, code) = (cpu::target(cpu.emitter), saved);
             }
         } else {
@@ -93,7 +96,7 @@ impl SavedExecutable {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, SavedError> {
         let File { source, target, code } = File::read(bytes)?;
         let mut module = HloModule::from_proto(source.module)?;
-        (module.config_mut().replica_count, module.config_mut().partition_count) = (source.replicas, source.partitions);
+        module.config_mut().set_replica_count(source.replicas).set_partition_count(source.partitions);
         Ok(Self { module, is_strict: source.is_strict, target: target.to_owned(), code: code.into() })
     }
 
@@ -159,7 +162,7 @@ pub unsafe fn adopt(saved: &SavedExecutable, options: &mut CompileOptions) {
 
 fn source<'a>(module: &HloModule, proto: &'a [u8], is_strict: bool) -> Source<'a> {
     let config = module.config();
-    Source { is_strict, replicas: config.replica_count, partitions: config.partition_count, module: proto }
+    Source { is_strict, replicas: config.replica_count(), partitions: config.partition_count(), module: proto }
 }
 
 /// Whether the caller is looking into the compiler, and so needs it to run.

@@ -140,6 +140,19 @@ fn another_processor_or_release_compiles_the_module_again() {
     }
 }
 
+/// `formats/1.hilo` is `formats/1.hlo` after Hilo 0.1.0's `hilo compile --strict`. It is never written again.
+#[test]
+fn a_file_of_format_1_opens_whole() {
+    let file = include_bytes!("../formats/1.hilo");
+    let saved = SavedExecutable::from_bytes(file).unwrap();
+    let source: HloModule = include_str!("../formats/1.hlo").parse().unwrap();
+    assert_eq!((saved.module().fingerprint(), saved.strict_numerics()), (source.fingerprint(), true));
+
+    let inputs = [[1f32, 2.0], [10.0, 20.0]].map(|values| [Buffer::from_slice(&[2], &values).unwrap()]);
+    let results = load(file, &CompileOptions::new()).execute_replicated(inputs, &Default::default()).unwrap();
+    assert_eq!(Vec::from_iter(results.iter().map(|results| results[0].as_slice::<f32>().unwrap())), [[5.5, 66.0]; 2]);
+}
+
 #[test]
 fn any_damage_is_found() {
     let file = saved(&scaled(3));
@@ -147,7 +160,9 @@ fn any_damage_is_found() {
         let mut damaged = file.clone();
         damaged[at] ^= 1 << (at % 8);
         match (at, SavedExecutable::from_bytes(&damaged).unwrap_err()) {
-            (0..8, SavedError::Foreign) | (8..12, SavedError::Version { .. }) | (12.., SavedError::Damaged) => {}
+            (0..8, SavedError::Foreign { .. })
+            | (8..12, SavedError::Version { .. })
+            | (12.., SavedError::Damaged { .. }) => {}
             (_, error) => panic!("byte {at}: {error}"),
         }
         assert!(SavedExecutable::from_bytes(&file[..at]).is_err());

@@ -22,20 +22,19 @@ impl Bytecode<'_> {
             location = match self.attribute(location) {
                 Ok(Attribute::Named { name, child }) => {
                     // JAX writes `primitive:` round the op's name, round frames that are named for their functions.
-                    if metadata.op_name.is_empty() {
+                    if metadata.op_name().is_empty() {
                         let name = text(name);
-                        match name.strip_suffix(':') {
-                            Some(primitive) => metadata.op_type = primitive.to_owned(),
-                            None => metadata.op_name = name,
-                        }
+                        metadata = match name.strip_suffix(':') {
+                            Some(primitive) => metadata.with_op_type(primitive),
+                            None => metadata.with_op_name(name),
+                        };
                     }
                     child
                 }
                 Ok(Attribute::CallSite { callee }) => callee,
                 Ok(Attribute::Array(fused)) if !fused.is_empty() => fused[0],
                 Ok(Attribute::FileLine { file, line }) => {
-                    (metadata.source_file, metadata.source_line) = (text(file), line.try_into().unwrap_or(0));
-                    break;
+                    return metadata.with_source_file(text(file)).with_source_line(line.try_into().unwrap_or(0));
                 }
                 _ => break,
             };

@@ -52,10 +52,10 @@ impl Converter<'_> {
         groups: Option<AttributeId>,
         is_global: bool,
     ) -> Result<Op> {
-        let mut collective = Collective::new(kind);
-        collective.channel_id = self.channel_id(channel)?;
-        collective.replica_groups = groups.map_or(Ok(Vec::new()), |groups| self.groups(groups))?;
-        collective.use_global_device_ids = is_global;
+        let collective = Collective::new(kind)
+            .with_channel_id(self.channel_id(channel)?)
+            .with_replica_groups(groups.map_or(Ok(Vec::new()), |groups| self.groups(groups))?)
+            .with_use_global_device_ids(is_global);
         Ok(Op::Collective(collective.into()))
     }
 

@@ -57,7 +57,7 @@ impl<'a> Converter<'a> {
         }
         let computation = self.callee(symbol)?;
         let operands = self.values(scope, &op.operands)?;
-        self.emit(scope, op, Op::Call { computation }, &operands)
+        self.emit(scope, op, Op::call(computation), &operands)
     }
 
     pub(super) fn composite(&mut self, scope: &mut Scope, op: &'a Operation<'a>) -> Result<()> {
@@ -83,7 +83,7 @@ impl<'a> Converter<'a> {
             }
             "mulhi" => Some(Op::Binary(BinaryOp::MulHigh)),
             "top_k" => match self.code.find(Some(attributes), "k")? {
-                Some(k) => Some(Op::TopK { k: self.code.size(k)?, largest: true }),
+                Some(k) => Some(Op::top_k(self.code.size(k)?, true)),
                 None => None,
             },
             _ => None,
@@ -133,7 +133,7 @@ impl<'a> Converter<'a> {
         let next = inner.tuple(&returned);
         let body = self.module.push(inner.finish(next));
 
-        let last = scope.add(Op::While { condition, body }, &[initial], state);
+        let last = scope.add(Op::while_loop(condition, body), &[initial], state);
         scope.bind_elements(op.results.iter().map(|result| result.0), last)
     }
 
@@ -149,6 +149,6 @@ impl<'a> Converter<'a> {
             branches.push(self.module.push(inner.finish(root)));
             operands.push(argument);
         }
-        self.emit(scope, op, Op::Conditional { branches }, &operands)
+        self.emit(scope, op, Op::conditional(branches), &operands)
     }
 }

@@ -21,16 +21,14 @@ const ANNOTATIONS: [&str; 5] = [
 impl<'a> Converter<'a> {
     pub(super) fn custom_call(&mut self, scope: &mut Scope, op: &'a Operation<'a>) -> Result<()> {
         let [_, _, target, computations] = op.properties()?;
-        let mut call = Box::<CustomCall>::default();
-        call.target = self.code.string(target)?.to_owned();
-        if ANNOTATIONS.contains(&call.target.as_str()) {
+        let target = self.code.string(target)?;
+        if ANNOTATIONS.contains(&target) {
             return self.identity(scope, op);
         }
-        for symbol in self.code.array(computations)? {
-            call.called_computations.push(self.callee(symbol)?);
-        }
+        let callees = self.code.array(computations)?.into_iter().map(|symbol| self.callee(symbol));
+        let call = CustomCall::new(target).with_called_computations(callees.collect::<Result<Vec<_>>>()?);
         let operands = self.values(scope, &op.operands)?;
-        match call.target.as_str() {
+        match target {
             "SPMDFullToShardShape" | "SPMDShardToFullShape" => {
                 Err(unsupported("GSPMD's manual sharding; leave JAX's jax_use_shardy_partitioner on"))
             }
@@ -52,35 +50,42 @@ impl<'a> Converter<'a> {
         &mut self,
         scope: &mut Scope,
         op: &Operation<'_>,
-        mut call: Box<CustomCall>,
+        call: CustomCall,
         operands: &[InstrId],
     ) -> Result<()> {
         let code = self.code;
         let [version, config, _, _, has_side_effect, operand_layouts, aliases, result_layouts] = op.properties()?;
-        (call.api_version, call.backend_config) = match self.dictionary(op)? {
+        let (version, config) = match self.dictionary(op)? {
             Some(dictionary) => (TYPED_FFI, ffi_config::print(code, dictionary)?),
             None => (code.case(version, &[0, 1, 2, 3, TYPED_FFI])?, code.bytes(config).unwrap_or_default().to_vec()),
         };
-        call.has_side_effect = code.bool(has_side_effect)?;
+        let mut aliasing = Vec::new();
         for alias in code.array(aliases)? {
             let Attribute::Alias { output_index, operand, operand_index } = code.attribute(alias)? else {
                 return Err(invalid("expected an alias between a result and an operand"));
             };
-            let mut alias = Alias::default();
-            (alias.output_index, alias.parameter) = (to_sizes(output_index)?, to_size(operand)?);
-            alias.parameter_index = to_sizes(operand_index)?;
-            call.output_operand_aliasing.push(alias);
+            aliasing.push(
+                Alias::default()
+                    .with_output_index(to_sizes(output_index)?)
+                    .with_parameter(to_size(operand)?)
+                    .with_parameter_index(to_sizes(operand_index)?),
+            );
         }
 
         let operand_shapes: Vec<Shape> = operands.iter().map(|&operand| scope.shape(operand).clone()).collect();
-        call.operand_layouts = self.laid_out(&operand_shapes, operand_layouts)?;
+        let call = call
+            .with_api_version(version)
+            .with_backend_config(config)
+            .with_side_effect(code.bool(has_side_effect)?)
+            .with_output_operand_aliasing(aliasing)
+            .with_operand_layouts(self.laid_out(&operand_shapes, operand_layouts)?);
         let shape = self.result_shape(op)?;
         let shape = match shape.as_tuple() {
             Some(elements) => self.laid_out(elements, result_layouts)?.map(Shape::tuple),
             None => self.laid_out(std::slice::from_ref(&shape), result_layouts)?.and_then(|mut one| one.pop()),
         }
         .unwrap_or(shape);
-        let instruction = scope.add(Op::CustomCall(call), operands, shape);
+        let instruction = scope.add(Op::CustomCall(call.into()), operands, shape);
         self.bind_results(scope, op, instruction)
     }
 
@@ -103,19 +108,18 @@ impl<'a> Converter<'a> {
         &mut self,
         scope: &mut Scope,
         op: &Operation<'_>,
-        mut call: Box<CustomCall>,
+        call: CustomCall,
         [real, complex]: [&str; 2],
         operands: &[InstrId],
     ) -> Result<()> {
         let matrix = scope.array(*operands.first().ok_or_else(|| invalid("no operands"))?)?;
-        call.target = match matrix.element_type() {
+        let target = match matrix.element_type() {
             ElementType::F32 => format!("lapack_s{real}_ffi"),
             ElementType::F64 => format!("lapack_d{real}_ffi"),
             ElementType::C64 => format!("lapack_c{complex}_ffi"),
             ElementType::C128 => format!("lapack_z{complex}_ffi"),
             other => return Err(unsupported(format_args!("QR factorisation in {other}"))),
         };
-        call.api_version = TYPED_FFI;
         let in_columns = |shape: &Shape| {
             let rank = shape.as_array().map_or(0, |array| array.rank());
             let mut minor_to_major: Vec<usize> = (0..rank).rev().collect();
@@ -124,11 +128,12 @@ impl<'a> Converter<'a> {
             }
             with_layout(shape, minor_to_major)
         };
-        call.operand_layouts = Some(operands.iter().map(|&operand| in_columns(scope.shape(operand))).collect());
+        let layouts = Vec::from_iter(operands.iter().map(|&operand| in_columns(scope.shape(operand))));
+        let call = call.with_target(target).with_api_version(TYPED_FFI).with_operand_layouts(layouts);
         let shape = self.result_shape(op)?;
         let shape =
             shape.as_tuple().map_or_else(|| in_columns(&shape), |parts| Shape::tuple(parts.iter().map(in_columns)));
-        let instruction = scope.add(Op::CustomCall(call), operands, shape);
+        let instruction = scope.add(Op::CustomCall(call.into()), operands, shape);
         self.bind_results(scope, op, instruction)
     }
 
@@ -142,10 +147,10 @@ impl<'a> Converter<'a> {
     ) -> Result<()> {
         let dim = self.code.find(self.dictionary(op)?, "reduction_dim")?;
         let dim = self.code.size(dim.ok_or_else(|| invalid("ApproxTopK has no reduction_dim"))?)?;
-        let [comparator] = exactly(&call.called_computations, "comparators")?;
+        let [comparator] = exactly(call.called_computations(), "comparators")?;
         let [values, indices, _, _] = exactly(operands, "operands")?;
         let shape = Shape::tuple([values, indices].map(|operand| scope.shape(operand).clone()));
-        let sorted = scope.add(Op::Sort { dim, is_stable: true, comparator }, &[values, indices], shape);
+        let sorted = scope.add(Op::sort(dim, true, comparator), &[values, indices], shape);
         for (index, &(value, ty)) in op.results.iter().enumerate() {
             let shape = self.shape(ty)?;
             let front = as_array(&shape)?.dims().iter().map(|&limit| SliceDim { start: 0, limit, stride: 1 }).collect();
@@ -158,7 +163,6 @@ impl<'a> Converter<'a> {
 }
 
 fn with_layout(shape: &Shape, minor_to_major: Vec<usize>) -> Shape {
-    let mut layout = Layout::default();
-    layout.minor_to_major = minor_to_major;
+    let layout = Layout::new(&minor_to_major);
     shape.as_array().map_or_else(|| shape.clone(), |array| array.clone().with_layout(Some(layout)).into())
 }

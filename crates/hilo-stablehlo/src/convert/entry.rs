@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use hilo_ir::{Alias, ArrayLiteral, HloModule, Op, Shape};
+use hilo_ir::{Alias, ArrayLiteral, BufferDonor, HloModule, Op, Shape};
 
 use super::shards::uneven;
 use super::{Converter, Scope, check_count};
@@ -73,7 +73,7 @@ impl Converter<'_> {
             unused.clone_from(&export.unused);
         }
 
-        let (mut parameters, mut aliased) = (Vec::new(), Vec::new());
+        let (mut parameters, mut aliased, mut donors) = (Vec::new(), Vec::new(), Vec::new());
         for (number, unused) in unused.into_iter().enumerate() {
             if let Some(shape) = unused {
                 scope.add(Op::Parameter(number), &[], shape.clone());
@@ -92,7 +92,7 @@ impl Converter<'_> {
                 if let Some(result) = self.code.find(attributes, "tf.aliasing_output")? {
                     aliased.push((number, parameter, self.code.size(result)?));
                 } else if self.code.find(attributes, "jax.buffer_donor")?.is_some() {
-                    self.module.config_mut().buffer_donors.push((number, Vec::new()));
+                    donors.push(BufferDonor::new(number));
                 }
             }
         }
@@ -109,17 +109,16 @@ impl Converter<'_> {
             results.push(placement);
         }
 
+        let mut aliases = Vec::new();
         for (number, parameter, result) in aliased {
-            let config = self.module.config_mut();
             if roots.get(result).is_some_and(|&root| scope.shape(root) == scope.shape(parameter)) {
-                let mut alias = Alias::default();
-                (alias.parameter, alias.output_index) =
-                    (number, if roots.len() == 1 { Vec::new() } else { vec![result] });
-                config.input_output_aliases.push(alias);
+                let path = if roots.len() == 1 { Vec::new() } else { vec![result] };
+                aliases.push(Alias::default().with_parameter(number).with_output_index(path));
             } else {
-                config.buffer_donors.push((number, Vec::new()));
+                donors.push(BufferDonor::new(number));
             }
         }
+        self.module.config_mut().set_input_output_aliases(aliases).set_buffer_donors(donors);
         let root = scope.pack(&roots);
         self.module.push(scope.finish(root));
         Ok(Program { module: self.module, device_count: self.device_count, parameters, results })

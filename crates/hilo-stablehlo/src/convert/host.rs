@@ -10,11 +10,13 @@ use crate::error::Result;
 impl Converter<'_> {
     pub(super) fn send_or_recv(&mut self, scope: &mut Scope, op: &Operation<'_>, operands: &[InstrId]) -> Result<()> {
         let [id, _, is_host_transfer] = op.properties()?;
-        let mut channel = Box::<Channel>::default();
-        (channel.id, channel.is_host_transfer) = (self.channel_id(id)?, self.code.bool(is_host_transfer)?);
-        if op.name.name.ends_with("_v2") {
-            channel.source_target_pairs = self.pairs(op.properties::<4>()?[3])?;
-        }
+        let pairs = if op.name.name.ends_with("_v2") { self.pairs(op.properties::<4>()?[3])? } else { Vec::new() };
+        let channel = Box::new(
+            Channel::default()
+                .with_id(self.channel_id(id)?)
+                .with_host_transfer(self.code.bool(is_host_transfer)?)
+                .with_source_target_pairs(pairs),
+        );
         let only_on = if self.is_partitioned { self.sole_partition(op)? } else { None };
 
         if op.name.name.starts_with("send") {
@@ -42,16 +44,16 @@ impl Converter<'_> {
                 &[zero],
                 Shape::scalar(shape.as_array().map_or(ElementType::Pred, |array| array.element_type())),
             );
-            let zeros = scope.add(Op::Broadcast { dims: Vec::new() }, &[zero], shape.clone());
+            let zeros = scope.add(Op::broadcast(Vec::new()), &[zero], shape.clone());
             scope.tuple(&[zeros, token[0]])
         };
         let done = self.on_partition(scope, only_on, &[token], recv, placeholder)?;
         scope.bind_elements([data_value, token_value], done)?;
         if let Some(receiver) = only_on {
-            let mut broadcast = Collective::new(CollectiveKind::Broadcast);
             let others = (0..self.device_count).filter(|&partition| partition != receiver);
-            broadcast.replica_groups = vec![[receiver].into_iter().chain(others).collect()];
-            broadcast.channel_id = Some(CHANNEL);
+            let group = [receiver].into_iter().chain(others).collect();
+            let broadcast =
+                Collective::new(CollectiveKind::Broadcast).with_replica_groups([group]).with_channel_id(Some(CHANNEL));
             let received = self.value(scope, data_value)?;
             let everywhere = scope.add(Op::Collective(broadcast.into()), &[received], shape);
             scope.bind(data_value, everywhere);
@@ -81,9 +83,9 @@ impl Converter<'_> {
             branches.push(self.module.push(inner.finish(root)));
         }
         let sides = [scope.partition_id(), scope.constant(ArrayLiteral::scalar(partition as u32))];
-        let compare = Op::Compare { direction: Direction::Eq, total_order: false };
+        let compare = Op::compare(Direction::Eq, false);
         let is_chosen = scope.add(compare, &sides, Shape::scalar(ElementType::Pred));
-        Ok(scope.add(Op::Conditional { branches }, &[is_chosen, argument, argument], shape))
+        Ok(scope.add(Op::conditional(branches), &[is_chosen, argument, argument], shape))
     }
 }
 

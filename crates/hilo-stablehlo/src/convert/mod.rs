@@ -74,8 +74,11 @@ impl<'a> Converter<'a> {
         let device_count = meshes::device_count([count("mhlo.num_partitions")?])?;
         let is_partitioned = device_count > 1 && has_manual_computation(body);
         let mut module = HloModule::new(name);
-        module.config_mut().replica_count = count("mhlo.num_replicas")?;
-        module.config_mut().partition_count = if is_partitioned { device_count } else { 1 };
+        module.config_mut().set_replica_count(count("mhlo.num_replicas")?).set_partition_count(if is_partitioned {
+            device_count
+        } else {
+            1
+        });
         Ok(Self {
             code,
             module,

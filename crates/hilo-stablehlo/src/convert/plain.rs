@@ -55,29 +55,29 @@ impl Converter<'_> {
         let computation = || exactly(applied, "regions").map(|[computation]| computation);
         let operand_rank = || Ok(scope.array(*operands.first().ok_or_else(|| invalid("no operands"))?)?.rank());
         Ok(match op.name.name {
-            "iota_v1" => Op::Iota { dim: code.size(first()?)? },
-            "concatenate_v1" => Op::Concatenate { dim: code.size(first()?)? },
-            "get_dimension_size_v1" => Op::GetDimensionSize { dim: code.size(first()?)? },
-            "get_tuple_element_v1" => Op::GetTupleElement { index: code.size(first()?)? },
-            "transpose_v1" => Op::Transpose { permutation: code.sizes(first()?)? },
-            "reverse_v1" => Op::Reverse { dims: code.sizes(first()?)? },
-            "cholesky_v1" => Op::Cholesky { lower: code.bool(first()?)? },
-            "map_v1" => Op::Map { computation: computation()? },
-            "reduce_v1" => Op::Reduce { dims: code.sizes(first()?)?, reducer: computation()? },
+            "iota_v1" => Op::iota(code.size(first()?)?),
+            "concatenate_v1" => Op::concatenate(code.size(first()?)?),
+            "get_dimension_size_v1" => Op::get_dimension_size(code.size(first()?)?),
+            "get_tuple_element_v1" => Op::get_tuple_element(code.size(first()?)?),
+            "transpose_v1" => Op::transpose(code.sizes(first()?)?),
+            "reverse_v1" => Op::reverse(code.sizes(first()?)?),
+            "cholesky_v1" => Op::cholesky(code.bool(first()?)?),
+            "map_v1" => Op::map(computation()?),
+            "reduce_v1" => Op::reduce(code.sizes(first()?)?, computation()?),
             "broadcast_v1" => {
                 let added = code.sizes(first()?)?.len();
-                Op::Broadcast { dims: (added..added + operand_rank()?).collect() }
+                Op::broadcast(Vec::from_iter(added..added + operand_rank()?))
             }
             "compare_v1" => {
                 use Direction::{Eq, Ge, Gt, Le, Lt, Ne};
                 let [kind, direction] = op.properties()?;
                 let total_order = code.case(kind, &[false, false, true, false, false])?;
-                Op::Compare { direction: code.case(direction, &[Eq, Ne, Ge, Gt, Le, Lt])?, total_order }
+                Op::compare(code.case(direction, &[Eq, Ne, Ge, Gt, Le, Lt])?, total_order)
             }
             "reduce_precision_v1" => {
                 let [exponent, mantissa] = op.properties()?;
                 let bits = |id| u32::try_from(code.integer(id)?).map_err(invalid);
-                Op::ReducePrecision { exponent_bits: bits(exponent)?, mantissa_bits: bits(mantissa)? }
+                Op::reduce_precision(bits(exponent)?, bits(mantissa)?)
             }
             "slice_v1" => {
                 let [limits, starts, strides] = op.properties()?;
@@ -94,29 +94,31 @@ impl Converter<'_> {
                 let [dim, is_stable] = op.properties()?;
                 let dim = code.integer(dim)?;
                 let dim = to_size(if dim < 0 { dim + operand_rank()? as i64 } else { dim })?;
-                Op::Sort { dim, is_stable: code.bool(is_stable)?, comparator: computation()? }
+                Op::sort(dim, code.bool(is_stable)?, computation()?)
             }
             "gather_v1" | "gather_v2" => self.gather(op)?,
-            "scatter_v1" | "scatter_v2" => Op::Scatter { dims: self.scatter(op)?, combiner: computation()? },
+            "scatter_v1" | "scatter_v2" => Op::scatter(self.scatter(op)?, computation()?),
             "dot_general_v1" | "dot_general_v2" => self.dot_general(op)?,
             "dot_v1" => {
-                let mut dot = Dot::default();
-                (dot.lhs_contracting, dot.rhs_contracting) = (vec![operand_rank()?.saturating_sub(1)], vec![0]);
-                dot.precision = self.precision(first()?)?;
+                let dot = Dot::default()
+                    .with_lhs_contracting([operand_rank()?.saturating_sub(1)])
+                    .with_rhs_contracting([0])
+                    .with_precision(self.precision(first()?)?);
                 Op::Dot(dot.into())
             }
             "fft_v1" => {
                 let [lengths, kind] = op.properties()?;
                 let kind = code.case(kind, &[FftKind::Fft, FftKind::Ifft, FftKind::Rfft, FftKind::Irfft])?;
-                Op::Fft { kind, lengths: code.sizes(lengths)? }
+                Op::fft(kind, code.sizes(lengths)?)
             }
             "triangular_solve_v1" => {
                 use Transposition::{Adjoint, None, Transpose};
                 let [left_side, lower, transpose_a, unit_diagonal] = op.properties()?;
-                let mut solve = TriangularSolve::default();
-                (solve.left_side, solve.lower) = (code.bool(left_side)?, code.bool(lower)?);
-                solve.unit_diagonal = code.bool(unit_diagonal)?;
-                solve.transpose_a = code.case(transpose_a, &[None, None, Transpose, Adjoint])?;
+                let solve = TriangularSolve::default()
+                    .with_left_side(code.bool(left_side)?)
+                    .with_lower(code.bool(lower)?)
+                    .with_unit_diagonal(code.bool(unit_diagonal)?)
+                    .with_transpose_a(code.case(transpose_a, &[None, None, Transpose, Adjoint])?);
                 Op::TriangularSolve(solve)
             }
             "batch_norm_inference_v1" => Op::BatchNormInference(self.batch_norm(op)?),
@@ -153,7 +155,7 @@ impl Converter<'_> {
         dims.sort_unstable();
         let squeezed = scope.reshape(operand, &sizes)?;
         let ordered = scope.transpose(squeezed, permutation)?;
-        self.emit(scope, op, Op::Broadcast { dims }, &[ordered])
+        self.emit(scope, op, Op::broadcast(dims), &[ordered])
     }
 
     fn gather(&self, op: &Operation<'_>) -> Result<Op> {
@@ -162,37 +164,40 @@ impl Converter<'_> {
             op.properties()?
         } else {
             let [collapsed, vector_dim, is_sorted, offsets, batch, sizes, index_map, index_batch] = op.properties()?;
-            gather.operand_batching_dims = code.sizes(batch)?;
-            gather.start_indices_batching_dims = code.sizes(index_batch)?;
+            gather = gather
+                .with_operand_batching_dims(code.sizes(batch)?)
+                .with_start_indices_batching_dims(code.sizes(index_batch)?);
             [collapsed, vector_dim, is_sorted, offsets, sizes, index_map]
         };
-        gather.collapsed_slice_dims = code.sizes(collapsed)?;
-        gather.index_vector_dim = code.size(vector_dim)?;
-        gather.indices_are_sorted = code.bool(is_sorted)?;
-        gather.offset_dims = code.sizes(offsets)?;
-        gather.slice_sizes = code.sizes(sizes)?;
-        gather.start_index_map = code.sizes(index_map)?;
+        let gather = gather
+            .with_collapsed_slice_dims(code.sizes(collapsed)?)
+            .with_index_vector_dim(code.size(vector_dim)?)
+            .with_indices_are_sorted(code.bool(is_sorted)?)
+            .with_offset_dims(code.sizes(offsets)?)
+            .with_slice_sizes(code.sizes(sizes)?)
+            .with_start_index_map(code.sizes(index_map)?);
         Ok(Op::Gather(gather.into()))
     }
 
-    fn scatter(&self, op: &Operation<'_>) -> Result<Box<Scatter>> {
+    fn scatter(&self, op: &Operation<'_>) -> Result<Scatter> {
         let (code, mut scatter) = (self.code, Scatter::default());
         let [vector_dim, is_sorted, inserted, index_map, is_unique, window] = if op.name.name == "scatter_v1" {
             op.properties()?
         } else {
             let [vector_dim, is_sorted, batch, inserted, index_map, index_batch, is_unique, window] =
                 op.properties()?;
-            scatter.input_batching_dims = code.sizes(batch)?;
-            scatter.scatter_indices_batching_dims = code.sizes(index_batch)?;
+            scatter = scatter
+                .with_input_batching_dims(code.sizes(batch)?)
+                .with_scatter_indices_batching_dims(code.sizes(index_batch)?);
             [vector_dim, is_sorted, inserted, index_map, is_unique, window]
         };
-        scatter.index_vector_dim = code.size(vector_dim)?;
-        scatter.indices_are_sorted = code.bool(is_sorted)?;
-        scatter.inserted_window_dims = code.sizes(inserted)?;
-        scatter.scatter_dims_to_operand_dims = code.sizes(index_map)?;
-        scatter.unique_indices = code.bool(is_unique)?;
-        scatter.update_window_dims = code.sizes(window)?;
-        Ok(scatter.into())
+        Ok(scatter
+            .with_index_vector_dim(code.size(vector_dim)?)
+            .with_indices_are_sorted(code.bool(is_sorted)?)
+            .with_inserted_window_dims(code.sizes(inserted)?)
+            .with_scatter_dims_to_operand_dims(code.sizes(index_map)?)
+            .with_unique_indices(code.bool(is_unique)?)
+            .with_update_window_dims(code.sizes(window)?))
     }
 
     /// The second version adds an algorithm, which is ignored: the product is taken at the operands' full precision.
@@ -204,10 +209,12 @@ impl Converter<'_> {
                 op.properties()?;
             [lhs_batch, lhs_contracting, precision, rhs_batch, rhs_contracting]
         };
-        let mut dot = Dot::default();
-        (dot.lhs_batch, dot.lhs_contracting) = (self.code.sizes(lhs_batch)?, self.code.sizes(lhs_contracting)?);
-        (dot.rhs_batch, dot.rhs_contracting) = (self.code.sizes(rhs_batch)?, self.code.sizes(rhs_contracting)?);
-        dot.precision = self.precision(precision)?;
+        let dot = Dot::default()
+            .with_lhs_batch(self.code.sizes(lhs_batch)?)
+            .with_lhs_contracting(self.code.sizes(lhs_contracting)?)
+            .with_rhs_batch(self.code.sizes(rhs_batch)?)
+            .with_rhs_contracting(self.code.sizes(rhs_contracting)?)
+            .with_precision(self.precision(precision)?);
         Ok(Op::Dot(dot.into()))
     }
 
@@ -221,10 +228,7 @@ impl Converter<'_> {
 
     fn batch_norm(&self, op: &Operation<'_>) -> Result<BatchNorm> {
         let [epsilon, feature_index] = op.properties()?;
-        let mut norm = BatchNorm::default();
-        norm.epsilon_bits = (self.code.float(epsilon)? as f32).to_bits();
-        norm.feature_index = self.code.size(feature_index)?;
-        Ok(norm)
+        Ok(BatchNorm::new(self.code.float(epsilon)? as f32, self.code.size(feature_index)?))
     }
 }
 

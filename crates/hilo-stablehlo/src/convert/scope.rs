@@ -67,7 +67,7 @@ impl Scope {
         }
         let shape = self.array(id)?;
         let dims: Vec<usize> = permutation.iter().map(|&dim| shape.dims()[dim]).collect();
-        Ok(self.add(Op::Transpose { permutation }, &[id], Shape::array(shape.element_type(), &dims)))
+        Ok(self.add(Op::transpose(permutation), &[id], Shape::array(shape.element_type(), &dims)))
     }
 
     pub fn tuple(&mut self, elements: &[InstrId]) -> InstrId {
@@ -83,7 +83,7 @@ impl Scope {
     pub fn element(&mut self, tuple: InstrId, index: usize) -> Result<InstrId> {
         let shape = self.shape(tuple).as_tuple().and_then(|elements| elements.get(index)).cloned();
         let shape = shape.ok_or_else(|| invalid(format_args!("{} has no element {index}", self.shape(tuple))))?;
-        Ok(self.add(Op::GetTupleElement { index }, &[tuple], shape))
+        Ok(self.add(Op::get_tuple_element(index), &[tuple], shape))
     }
 
     pub fn bind(&mut self, value: ValueId, id: InstrId) {
@@ -130,7 +130,7 @@ impl Converter<'_> {
         let (literal, shape) = self.literals[&tensor].clone();
         let is_splat = *literal.shape() != shape;
         let constant = scope.constant(literal);
-        Ok(if is_splat { scope.add(Op::Broadcast { dims: Vec::new() }, &[constant], shape) } else { constant })
+        Ok(if is_splat { scope.add(Op::broadcast(Vec::new()), &[constant], shape) } else { constant })
     }
 
     /// Makes values other names for existing ones, in whatever form those are.

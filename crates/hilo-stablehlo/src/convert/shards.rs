@@ -24,9 +24,10 @@ impl Scope {
     pub fn gather(&mut self, shard: InstrId, tiling: &Tiling) -> Result<InstrId> {
         let tile = self.array(shard)?;
         check_count(tiling.counts().len(), tile.rank(), "dimensions in a shard")?;
-        let mut gather = Collective::new(CollectiveKind::AllGather { dim: 0 });
-        (gather.replica_groups, gather.channel_id, gather.use_global_device_ids) =
-            (tiling.groups(), Some(CHANNEL), true);
+        let gather = Collective::new(CollectiveKind::AllGather { dim: 0 })
+            .with_replica_groups(tiling.groups())
+            .with_channel_id(Some(CHANNEL))
+            .with_use_global_device_ids(true);
 
         let one = self.reshape(shard, &[&[1], tile.dims()].concat())?;
         let stacked = Shape::array(tile.element_type(), &[&[tiling.tile_count()], tile.dims()].concat());

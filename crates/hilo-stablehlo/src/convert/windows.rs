@@ -1,6 +1,6 @@
 //! Convolution and pooling.
 
-use hilo_ir::{ComputationId, Convolution, InstrId, Op, WindowDim};
+use hilo_ir::{ComputationId, Convolution, ConvolutionDims, InstrId, Op, WindowDim};
 
 use super::{Converter, Scope, check_count, exactly, to_size};
 use crate::bytecode::{AttributeId, Operation};
@@ -30,12 +30,12 @@ impl Converter<'_> {
                     (op.properties()?, exactly(applied, "regions")?);
                 let [base_dilation, padding, window_dilation, strides] = [base, padding, dilation, strides].map(Some);
                 let window = Window { strides, padding, base_dilation, window_dilation, reversal: None };
-                Ok(Op::ReduceWindow { window: self.window(&self.code.sizes(sizes)?, &window)?, reducer })
+                Ok(Op::reduce_window(self.window(&self.code.sizes(sizes)?, &window)?, reducer))
             }
             "select_and_scatter_v1" => {
                 let ([padding, sizes, strides], [select, scatter]) = (op.properties()?, exactly(applied, "regions")?);
                 let window = Window { strides: Some(strides), padding: Some(padding), ..Window::default() };
-                Ok(Op::SelectAndScatter { window: self.window(&self.code.sizes(sizes)?, &window)?, select, scatter })
+                Ok(Op::select_and_scatter(self.window(&self.code.sizes(sizes)?, &window)?, select, scatter))
             }
             _ => {
                 let [_, kernel] = exactly(operands, "operands")?;
@@ -60,23 +60,28 @@ impl Converter<'_> {
         let [lhs_dilation, out_batch, out_feature, out_spatial, padding, precision, rhs_dilation, reversal, strides] =
             rest;
 
-        let mut convolution = Convolution::default();
-        let dims = &mut convolution.dims;
-        (dims.input_batch, dims.input_feature) = (code.size(in_batch)?, code.size(in_feature)?);
-        (dims.output_batch, dims.output_feature) = (code.size(out_batch)?, code.size(out_feature)?);
-        (dims.kernel_input_feature, dims.kernel_output_feature) = (code.size(kernel_in)?, code.size(kernel_out)?);
-        (dims.input_spatial, dims.output_spatial) = (code.sizes(in_spatial)?, code.sizes(out_spatial)?);
-        dims.kernel_spatial = code.sizes(kernel_spatial)?;
+        let dims = ConvolutionDims::default()
+            .with_input_batch(code.size(in_batch)?)
+            .with_input_feature(code.size(in_feature)?)
+            .with_input_spatial(code.sizes(in_spatial)?)
+            .with_kernel_input_feature(code.size(kernel_in)?)
+            .with_kernel_output_feature(code.size(kernel_out)?)
+            .with_kernel_spatial(code.sizes(kernel_spatial)?)
+            .with_output_batch(code.size(out_batch)?)
+            .with_output_feature(code.size(out_feature)?)
+            .with_output_spatial(code.sizes(out_spatial)?);
 
-        let sizes: Option<Vec<usize>> = dims.kernel_spatial.iter().map(|&dim| kernel.get(dim).copied()).collect();
+        let sizes: Option<Vec<usize>> = dims.kernel_spatial().iter().map(|&dim| kernel.get(dim).copied()).collect();
         let sizes = sizes.ok_or_else(|| invalid("a spatial dimension of the kernel is out of range"))?;
         let [strides, padding, base_dilation, window_dilation, reversal] =
             [strides, padding, lhs_dilation, rhs_dilation, reversal].map(Some);
-        convolution.window =
-            self.window(&sizes, &Window { strides, padding, base_dilation, window_dilation, reversal })?;
-        convolution.batch_group_count = code.size(batch_groups)?;
-        convolution.feature_group_count = code.size(feature_groups)?;
-        convolution.precision = self.precision(precision)?;
+        let window = self.window(&sizes, &Window { strides, padding, base_dilation, window_dilation, reversal })?;
+        let convolution = Convolution::default()
+            .with_dims(dims)
+            .with_window(window)
+            .with_batch_group_count(code.size(batch_groups)?)
+            .with_feature_group_count(code.size(feature_groups)?)
+            .with_precision(self.precision(precision)?);
         Ok(Op::Convolution(convolution.into()))
     }
 
@@ -93,11 +98,12 @@ impl Converter<'_> {
         let (base, dilation) = (list(window.base_dilation, rank, 1)?, list(window.window_dilation, rank, 1)?);
         let reversal = list(window.reversal, rank, 0)?;
         let dimension = |index: usize| {
-            let mut dim = WindowDim::default();
-            (dim.size, dim.stride, dim.reversed) = (sizes[index], to_size(strides[index])?, reversal[index] != 0);
-            (dim.padding_low, dim.padding_high) = (padding[2 * index], padding[2 * index + 1]);
-            (dim.base_dilation, dim.window_dilation) = (to_size(base[index])?, to_size(dilation[index])?);
-            Ok(dim)
+            Ok(WindowDim::new(sizes[index])
+                .with_stride(to_size(strides[index])?)
+                .with_padding(padding[2 * index], padding[2 * index + 1])
+                .with_base_dilation(to_size(base[index])?)
+                .with_window_dilation(to_size(dilation[index])?)
+                .with_reversed(reversal[index] != 0))
         };
         (0..rank).map(dimension).collect()
     }

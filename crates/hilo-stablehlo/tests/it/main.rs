@@ -38,8 +38,8 @@ fn an_export_runs_and_keeps_its_locations() {
 
     let module = module("affine.export");
     let metadata = instructions(&module).find(|one| matches!(one.op(), Op::Dot(_))).unwrap().metadata().unwrap();
-    assert_eq!((&*metadata.op_name, &*metadata.source_file), ("jit(affine)/dot_general", "generate.py"));
-    assert_eq!(metadata.source_line, 39);
+    assert_eq!((metadata.op_name(), metadata.source_file()), ("jit(affine)/dot_general", "generate.py"));
+    assert_eq!(metadata.source_line(), 39);
 }
 
 #[test]
@@ -57,8 +57,8 @@ fn regions_are_passed_what_they_capture() {
 
 #[test]
 fn donation_becomes_an_alias() {
-    let aliases = module("control.mlirbc").config().input_output_aliases.clone();
-    assert_eq!(Vec::from_iter(aliases.into_iter().map(|alias| (alias.parameter, alias.output_index))), [(0, vec![1])]);
+    let aliases = module("control.mlirbc").config().input_output_aliases().to_vec();
+    assert_eq!(Vec::from_iter(aliases.iter().map(|alias| (alias.parameter(), alias.output_index()))), [(0, &[1][..])]);
 }
 
 #[test]
@@ -88,20 +88,20 @@ fn a_foreign_call_keeps_its_attributes() {
     let call =
         instructions(&module).find_map(|one| if let Op::CustomCall(call) = one.op() { Some(call) } else { None });
     let call = call.unwrap();
-    assert_eq!((&*call.target, call.api_version, call.output_operand_aliasing.len()), ("scale", 4, 1));
-    let attributes = hilo_runtime::custom_call::Attributes::parse(&call.backend_config).unwrap();
+    assert_eq!((call.target(), call.api_version(), call.output_operand_aliasing().len()), ("scale", 4, 1));
+    let attributes = hilo_runtime::custom_call::Attributes::parse(call.backend_config()).unwrap();
     assert_eq!((attributes.float("factor"), attributes.integer("mode")), (Ok(0.5), Ok(200)));
     assert_eq!((attributes.string("name"), attributes.bool("on")), (Ok("a\"b"), Ok(true)));
     assert_eq!(format!("{:?}", attributes.get("sizes").unwrap()), "Array([Integer(3), Integer(-4)])");
-    let operand = &call.operand_layouts.as_ref().unwrap()[0];
-    assert_eq!(operand.as_array().unwrap().layout().unwrap().minor_to_major, [0, 1]);
+    let operand = &call.operand_layouts().unwrap()[0];
+    assert_eq!(operand.as_array().unwrap().layout().unwrap().minor_to_major(), [0, 1]);
 }
 
 #[test]
 fn a_callback_is_a_send_and_a_recv() {
     let module = module("callback.mlirbc");
     let transfers = instructions(&module).filter_map(|one| match one.op() {
-        Op::Send(channel) | Op::Recv(channel) if channel.is_host_transfer => Some((one.op().opcode(), channel.id?)),
+        Op::Send(channel) | Op::Recv(channel) if channel.is_host_transfer() => Some((one.op().opcode(), channel.id()?)),
         _ => None,
     });
     assert_eq!(Vec::from_iter(transfers), [("send", 2), ("recv", 3)]);
@@ -111,12 +111,12 @@ fn a_callback_is_a_send_and_a_recv() {
 fn shard_map_takes_and_gives_shards_with_no_gathering() {
     let module = module("manual.mlirbc");
     let entry = &module[module.entry()];
-    assert_eq!(module.config().partition_count, 4);
+    assert_eq!(module.config().partition_count(), 4);
     assert_eq!(entry[entry.parameters()[0]].shape().to_string(), "f32[2,2]");
     assert_eq!(entry[entry.root()].shape().to_string(), "(f32[2,2], f32[1,4])");
     let collectives = instructions(&module).filter_map(|one| match one.op() {
         Op::Collective(one) => {
-            Some((matches!(one.kind, CollectiveKind::AllReduce { .. }), one.replica_groups.concat()))
+            Some((matches!(one.kind(), CollectiveKind::AllReduce { .. }), one.replica_groups().concat()))
         }
         _ => None,
     });
@@ -126,7 +126,7 @@ fn shard_map_takes_and_gives_shards_with_no_gathering() {
 #[test]
 fn a_sharded_jit_is_one_module_whose_result_follows_its_argument() {
     let program = import_program(&fixture("sharded.mlirbc")).unwrap();
-    assert_eq!((program.module.config().partition_count, program.device_count), (1, 4));
+    assert_eq!((program.module.config().partition_count(), program.device_count), (1, 4));
     let tiling = program.results[0].tiling.as_ref().unwrap();
     assert_eq!((tiling.counts(), Vec::from_iter(tiling.holders())), (&[1, 2][..], vec![&[0, 2][..], &[1, 3]]));
 }

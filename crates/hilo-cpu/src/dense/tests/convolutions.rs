@@ -9,15 +9,13 @@ use crate::dense::accepts;
 use crate::dense::winograd::Layout;
 
 fn window(size: usize, padding: [i64; 2]) -> WindowDim {
-    let mut window = WindowDim::default();
-    (window.size, window.padding_low, window.padding_high) = (size, padding[0], padding[1]);
-    window
+    WindowDim::new(size).with_padding(padding[0], padding[1])
 }
 
 fn output_size(input_size: usize, window: WindowDim) -> usize {
-    let padded = ((input_size - 1) * window.base_dilation + 1) as i64 + window.padding_low + window.padding_high;
-    usize::try_from(padded - ((window.size - 1) * window.window_dilation + 1) as i64)
-        .map_or(0, |room| room / window.stride + 1)
+    let padded = ((input_size - 1) * window.base_dilation() + 1) as i64 + window.padding_low() + window.padding_high();
+    usize::try_from(padded - ((window.size() - 1) * window.window_dilation() + 1) as i64)
+        .map_or(0, |room| room / window.stride() + 1)
 }
 
 /// A convolution with these groups, batch, input features and output features, and the spans of its arrays.
@@ -33,7 +31,7 @@ fn convolution(
         windows.iter().map(|&(input, window)| size(input, window)).collect::<Vec<_>>()
     };
     let (lhs, lhs_span) = layout(0, &[&[batch], &*sizes(&|input, _| input), &[groups, inputs]].concat());
-    let (rhs, rhs_span) = layout(1, &[&*sizes(&|_, window| window.size), &[inputs, groups, outputs]].concat());
+    let (rhs, rhs_span) = layout(1, &[&*sizes(&|_, window| window.size()), &[inputs, groups, outputs]].concat());
     let (out, out_span) = layout(2, &[&[batch], &*sizes(&output_size), &[groups, outputs]].concat());
     let spatial = |(axis, &(input_size, window)): (usize, &(usize, WindowDim))| {
         let output_size = output_size(input_size, window);
@@ -62,12 +60,13 @@ fn positions(convolution: &Convolution) -> Vec<(usize, Vec<(usize, usize)>)> {
         for (out, outer_taps) in &outer {
             for output in 0..dim.output_size {
                 let (window, mut taps) = (dim.window, Vec::new());
-                for tap in 0..window.size {
-                    let place = (output * window.stride + tap * window.window_dilation) as i64 - window.padding_low;
+                for tap in 0..window.size() {
+                    let place =
+                        (output * window.stride() + tap * window.window_dilation()) as i64 - window.padding_low();
                     let Ok(place) = usize::try_from(place) else { continue };
                     let (input, tap) =
-                        (place / window.base_dilation, if window.reversed { window.size - 1 - tap } else { tap });
-                    if place % window.base_dilation == 0 && input < dim.input_size {
+                        (place / window.base_dilation(), if window.reversed() { window.size() - 1 - tap } else { tap });
+                    if place % window.base_dilation() == 0 && input < dim.input_size {
                         taps.extend(outer_taps.iter().map(|(lhs, rhs)| (lhs + input * dim.lhs, rhs + tap * dim.rhs)));
                     }
                 }
@@ -119,10 +118,10 @@ fn random_convolutions_are_exact() {
         let rank = random.pick(&[0, 1, 1, 2, 2, 2, 3]);
         let spatial = |_| {
             let padding = [0; 2].map(|_| random.pick(&[0, 0, 1, 2, 5, -1, -2]));
-            let mut window = window(1 + random.below(if rank == 1 { 9 } else { 3 }), padding);
-            [window.stride, window.base_dilation, window.window_dilation] =
-                [0; 3].map(|_| random.pick(&[1, 1, 1, 1, 2, 3, 4]));
-            window.reversed = random.below(3) == 0;
+            let window = window(1 + random.below(if rank == 1 { 9 } else { 3 }), padding);
+            let [stride, base, dilation] = [0; 3].map(|_| random.pick(&[1, 1, 1, 1, 2, 3, 4]));
+            let window = window.with_stride(stride).with_base_dilation(base).with_window_dilation(dilation);
+            let window = window.with_reversed(random.below(3) == 0);
             (1 + random.below([1, 50, 12, 4][rank]), window)
         };
         let windows: Vec<_> = (0..rank).map(spatial).collect();
@@ -150,8 +149,7 @@ const F32: Operand = Operand { element_type: ElementType::F32, offset: 0 };
 #[test]
 fn threads_and_row_ranges_change_no_bit() {
     let mut random = Random(7);
-    let mut dilated = window(6, [3, 4]);
-    dilated.base_dilation = 4;
+    let dilated = window(6, [3, 4]).with_base_dilation(4);
     let shapes = [([1, 2, 20, 24], vec![(40, dilated)]), ([1, 3, 9, 10], vec![(18, window(17, [1, 1])); 2])];
     for (features, windows) in shapes {
         let (convolution, spans) = convolution(features, &windows, [F32; 3], |_, extents| random.layout(extents));
@@ -172,8 +170,7 @@ fn nested(extents: &[usize], order: [usize; 5]) -> (Vec<usize>, usize) {
 
 /// Features-last 3x3 convolutions of each kind that Winograd's method takes, with ragged patches and blocks.
 fn winograd_convolutions() -> [(Convolution, [usize; 3]); 4] {
-    let (plain, mut reversed) = (window(3, [1, 1]), window(3, [2, -1]));
-    reversed.reversed = true;
+    let (plain, reversed) = (window(3, [1, 1]), window(3, [2, -1]).with_reversed(true));
     let same = [[0, 1, 2, 3, 4]; 3];
     let gradient = [[4, 1, 2, 3, 0], [2, 0, 1, 3, 4], [1, 2, 0, 3, 4]];
     [
@@ -240,8 +237,7 @@ fn strict_mode_sums_plain_products() {
 
 #[test]
 fn vast_padding_is_declined() {
-    let mut sparse = window(3, [1 << 40, 1 << 40]);
-    sparse.stride = 1 << 35;
+    let sparse = window(3, [1 << 40, 1 << 40]).with_stride(1 << 35);
     let (convolution, _) =
         convolution([1, 4, 16, 16], &[(8, sparse)], [F32; 3], |_, extents| Random(8).layout(extents));
     assert!(!accepts(&Kernel::Convolution(convolution)));

@@ -82,7 +82,7 @@ impl Layout {
     /// The best way to cut a convolution, if that is clearly faster than computing it directly.
     pub fn choose(emitter: Emitter, convolution: &Convolution) -> Option<Self> {
         let Convolution { batch, input_features, output_features, ref spatial, .. } = *convolution;
-        let extents = spatial.iter().flat_map(|dim| [dim.output_size, dim.window.size]);
+        let extents = spatial.iter().flat_map(|dim| [dim.output_size, dim.window.size()]);
         let extents = extents.chain([batch.extent, input_features.extent, output_features.extent]);
         let work: f64 = extents.map(|extent| extent as f64).product();
         if work < MIN_WORK {
@@ -98,9 +98,10 @@ impl Layout {
         let Convolution { lhs, rhs, out, groups, batch, input_features, output_features, ref spatial, precision } =
             *convolution;
         let spatial: &[SpatialDim; 2] = spatial.as_slice().try_into().ok()?;
-        let is_plain =
-            |dim: &SpatialDim| [dim.window.stride, dim.window.base_dilation, dim.window.window_dilation] == [1; 3];
-        let sums_patches = !spatial.iter().all(|dim| dim.window.size == 3);
+        let is_plain = |dim: &SpatialDim| {
+            [dim.window.stride(), dim.window.base_dilation(), dim.window.window_dilation()] == [1; 3]
+        };
+        let sums_patches = !spatial.iter().all(|dim| dim.window.size() == 3);
         let channels = if sums_patches { batch } else { input_features };
         let suits = [lhs, rhs, out].iter().all(|operand| format(operand.element_type).is_some())
             && precision != Precision::Highest
@@ -123,7 +124,7 @@ impl Layout {
     ) -> Self {
         let Convolution { lhs, rhs, out, batch, input_features: features, output_features, .. } = *convolution;
         let bytes = |operand: Operand, elements: usize| (elements * operand.element_type.size()) as isize;
-        let cuts = |dim: &SpatialDim| if sums_patches { dim.window.size } else { dim.output_size }.div_ceil(spacing);
+        let cuts = |dim: &SpatialDim| if sums_patches { dim.window.size() } else { dim.output_size }.div_ceil(spacing);
         let patches = |operand: Operand,
                        image_stride: usize,
                        is_cut: bool,
@@ -145,13 +146,13 @@ impl Layout {
         };
         let images = if sums_patches { features } else { batch };
         let mut input = patches(lhs, images.lhs, true, |dim| (dim.input_size, dim.lhs));
-        let mut filter = patches(rhs, features.rhs, sums_patches, |dim| (dim.window.size, dim.rhs));
+        let mut filter = patches(rhs, features.rhs, sums_patches, |dim| (dim.window.size(), dim.rhs));
         let output = patches(out, batch.out, !sums_patches, |dim| (dim.output_size, dim.out));
         input.side = spacing + 2;
         for (axis, dim) in spatial.iter().enumerate() {
-            input.spans[axis].origin = -dim.window.padding_low as isize;
-            if dim.window.reversed {
-                filter.offset += bytes(rhs, (dim.window.size - 1) * dim.rhs);
+            input.spans[axis].origin = -dim.window.padding_low() as isize;
+            if dim.window.reversed() {
+                filter.offset += bytes(rhs, (dim.window.size() - 1) * dim.rhs);
                 filter.spans[axis].stride *= -1;
             }
         }

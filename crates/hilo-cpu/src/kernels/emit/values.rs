@@ -4,6 +4,7 @@ use hilo_kernel::internal::{Function, Graph, Node, NodeId, Prim, Slot, Storage, 
 use smallvec::SmallVec;
 
 use super::Emitter;
+use crate::dense::CACHE_LINE;
 use crate::kernels::schedule::Prefetch;
 use crate::prims;
 use crate::vir::{self, Address, Builder, Cmp, Int, Memory, Val, Var};
@@ -150,7 +151,6 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn prefetch(&self, b: &mut Builder, prefetch: &Prefetch) {
-        const CACHE_LINE: usize = 64;
         if let Place::Strided(address, stride @ 1..=2) = self.place(b, prefetch.slot, prefetch.size, prefetch.offset) {
             let lines = (0..self.lanes * prefetch.size * stride as usize).step_by(CACHE_LINE);
             lines.for_each(|line| b.prefetch(address.plus(prefetch.bytes_ahead() + line as i64)));

@@ -198,7 +198,7 @@ fn comparisons_match_the_interpreter() {
         let operands = combinations(ty, &edge_values(ty), 2);
         for direction in [Eq, Ne, Lt, Le, Gt, Ge] {
             for total_order in [false, true].into_iter().filter(|&total| !total || ty.is_float()) {
-                checker.check(&Op::Compare { direction, total_order }, &operands, ElementType::Pred, true);
+                checker.check(&Op::compare(direction, total_order), &operands, ElementType::Pred, true);
             }
         }
     }
@@ -229,7 +229,7 @@ fn conversions_match_the_interpreter() {
         }
         for (exponent_bits, mantissa_bits) in [(5, 10), (8, 7), (4, 3), (2, 0), (1, 1), (11, 52), (8, 30)] {
             if from.is_float() {
-                checker.check(&Op::ReducePrecision { exponent_bits, mantissa_bits }, &operands, from, true);
+                checker.check(&Op::reduce_precision(exponent_bits, mantissa_bits), &operands, from, true);
             }
         }
     }
@@ -238,7 +238,8 @@ fn conversions_match_the_interpreter() {
 
 #[test]
 fn constant_operands_change_no_result() {
-    use {BinaryOp::*, ElementType::*};
+    use BinaryOp::*;
+    use ElementType::*;
     let mut checker = Checker::default();
     for ty in [S8, S32, U32, S64, U64, F32, F64] {
         let (values, edges) = (padded(ty, &many_values(ty)), edge_values(ty));

@@ -1,7 +1,7 @@
 //! Loops, calls and frames, and what the x86 emitters promise about their inner loops.
 
-use hilo_cpu::code::{CodeError, Emitter, ModuleBuilder};
-use hilo_cpu::vir::{Address, Cmp, Int, Memory, Scalar, Type, Val};
+use hilo_cpu::internal::code::{CodeError, Emitter, ModuleBuilder};
+use hilo_cpu::internal::vir::{Address, Cmp, Int, Memory, Scalar, Type, Val};
 use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
 
 use super::harness::{Array, Compiled, emitters};

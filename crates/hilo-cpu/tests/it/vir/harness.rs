@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::sync::LazyLock;
 
-use hilo_cpu::code::{Emitter, FunctionId, Module, ModuleBuilder};
-use hilo_cpu::vir::{Builder, Memory};
+use hilo_cpu::internal::code::{Emitter, FunctionId, Module, ModuleBuilder};
+use hilo_cpu::internal::vir::{Builder, Memory};
 use iced_x86::{CpuidFeature, Decoder, DecoderOptions, Mnemonic};
 
 /// The emitters to test. Those that cannot run are reported once, past the capture of test output.

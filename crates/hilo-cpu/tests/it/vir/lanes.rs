@@ -1,7 +1,7 @@
 //! Operations across lanes.
 
-use hilo_cpu::code::Emitter;
-use hilo_cpu::vir::{Builder, Memory, Scalar, Type, Val};
+use hilo_cpu::internal::code::Emitter;
+use hilo_cpu::internal::vir::{Builder, Memory, Scalar, Type, Val};
 
 use super::harness::{Array, Compiled, Rng, emitters};
 

@@ -1,9 +1,9 @@
 //! Loads and stores of every format and length, against guard pages.
 
 use half::{bf16, f16};
-use hilo_cpu::code::Emitter;
-use hilo_cpu::vir::Memory::{self, *};
-use hilo_cpu::vir::{Builder, Int, Scalar, Type, Val};
+use hilo_cpu::internal::code::Emitter;
+use hilo_cpu::internal::vir::Memory::{self, *};
+use hilo_cpu::internal::vir::{Builder, Int, Scalar, Type, Val};
 
 use super::harness::{Array, Compiled, Rng, emitters};
 

@@ -1,7 +1,7 @@
 //! What each lane-wise operation means, in scalar Rust. A lane is its bits, and a mask's lane is 0 or 1.
 
-use hilo_cpu::vir::Type::{self, *};
-use hilo_cpu::vir::{Builder, Cmp, Val};
+use hilo_cpu::internal::vir::Type::{self, *};
+use hilo_cpu::internal::vir::{Builder, Cmp, Val};
 
 use super::harness::Rng;
 

@@ -1,6 +1,6 @@
 //! Each lane-wise and scalar operation, at lane counts that reach every register width.
 
-use hilo_cpu::vir::{Address, Builder, Cmp, Int, Memory, Scalar, Type, Val};
+use hilo_cpu::internal::vir::{Address, Builder, Cmp, Int, Memory, Scalar, Type, Val};
 
 use super::harness::{Array, Compiled, Rng, emitters};
 use super::model::{LaneOp, lane_ops, same, sample};

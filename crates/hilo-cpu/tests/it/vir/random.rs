@@ -2,8 +2,8 @@
 //!
 //! One generator drives both the builder and a model. Each block has its own seed, so the model can repeat or skip it.
 
-use hilo_cpu::code::Emitter;
-use hilo_cpu::vir::{Address, Builder, HELPER_STRIDE, Int, Memory, Scalar, Type, Val};
+use hilo_cpu::internal::code::Emitter;
+use hilo_cpu::internal::vir::{Address, Builder, HELPER_STRIDE, Int, Memory, Scalar, Type, Val};
 
 use super::harness::{Array, Compiled, Rng, emitters};
 use super::model::{LaneOp, TYPES, lane_ops, same, sample, signed, truncate};

@@ -110,7 +110,7 @@ impl Cudnn {
     fn handle(&self) -> Result<MutexGuard<'_, Handle<sys::cudnnContext>>> {
         match self {
             Self::Present(handle, context) => context.bind().map(|()| lock(handle)),
-            Self::Described(_) => Err(GpuError::Invalid("cuDNN has only a description of the device".to_owned())),
+            Self::Described(_) => Err(GpuError::invalid("cuDNN has only a description of the device".to_owned())),
         }
     }
 
@@ -224,10 +224,10 @@ fn operation(config: &ConvolutionConfig) -> Result<Vec<Descriptor>> {
         .with(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, &[computed])?
         .with(CUDNN_ATTR_CONVOLUTION_CONV_MODE, &[cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION])?
         .with(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, &[config.window.len() as i64])?
-        .with(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, &each(|dim| dim.padding_low))?
-        .with(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, &each(|dim| dim.padding_high))?
-        .with(CUDNN_ATTR_CONVOLUTION_DILATIONS, &each(|dim| dim.window_dilation as i64))?
-        .with(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, &each(|dim| dim.stride as i64))?
+        .with(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, &each(|dim| dim.padding_low()))?
+        .with(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, &each(|dim| dim.padding_high()))?
+        .with(CUDNN_ATTR_CONVOLUTION_DILATIONS, &each(|dim| dim.window_dilation() as i64))?
+        .with(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, &each(|dim| dim.stride() as i64))?
         .finalize()?;
     let [input, filter, output] = &config.tensors;
     let mut parts = vec![tensor(input, IDS[0])?, tensor(filter, IDS[1])?, tensor(output, IDS[2])?, convolution];

@@ -62,7 +62,7 @@ pub fn run(thunk: &dyn Thunk, block: &DeviceBlock, options: &ExecutableRunOption
     let execution = Execution::new(&stream, options);
     thunk.execute(&execution, &BufferAllocations::new([block]))?;
     execution.finish()?;
-    stream.download(&mut bytes, block.address())?;
+    stream.download(&BufferAllocations::new([block]), BufferSlice::new(0, 0, bytes.len()), &mut bytes)?;
     Ok(bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect())
 }
 
@@ -136,7 +136,8 @@ fn transfers_of_several_chunks_round_trip() {
     let bytes: Vec<u8> = (0..251).collect::<Vec<u8>>().repeat(20_000);
     let (stream, block, mut back) =
         (GpuStream::new(gpu()).unwrap(), gpu().allocate(bytes.len()).unwrap(), vec![0; bytes.len()]);
-    stream.upload(block.address(), &bytes).unwrap();
-    stream.download(&mut back, block.address()).unwrap();
+    let (buffers, whole) = (BufferAllocations::new([&block]), BufferSlice::new(0, 0, bytes.len()));
+    stream.upload(&buffers, whole, &bytes).unwrap();
+    stream.download(&buffers, whole, &mut back).unwrap();
     assert!(back == bytes);
 }

@@ -14,7 +14,7 @@ pub(in crate::simplify) fn collective_start(
     shape: &Shape,
 ) -> Result<Ids, PassError> {
     match shape.as_tuple() {
-        Some([_, result, ..]) if !matches!(collective.kind, CollectiveKind::AllReduce { .. }) => {
+        Some([_, result, ..]) if !matches!(collective.kind(), CollectiveKind::AllReduce { .. }) => {
             let results = super::collective(b, collective, operands, result)?;
             Ok(started(b, operands, &results, shape))
         }

@@ -59,12 +59,12 @@ pub(in crate::simplify) fn batch_norm_grad(
 /// Combines an array with one value for each feature.
 fn by_feature(b: &mut Builder, norm: &BatchNorm, op: hilo_ir::BinaryOp, x: InstrId, features: InstrId) -> InstrId {
     let features = b.convert(features, b.element_type(x));
-    let stretched = b.broadcast(features, vec![norm.feature_index], &b.dims(x));
+    let stretched = b.broadcast(features, vec![norm.feature_index()], &b.dims(x));
     b.binary(op, x, stretched)
 }
 
 fn inverse_deviation(b: &mut Builder, norm: &BatchNorm, variance: InstrId) -> InstrId {
-    let padded = b.binary_float(Add, variance, f32::from_bits(norm.epsilon_bits).into());
+    let padded = b.binary_float(Add, variance, norm.epsilon().into());
     b.unary(UnaryOp::Rsqrt, padded)
 }
 
@@ -73,8 +73,8 @@ fn sum(b: &mut Builder, norm: &BatchNorm, x: InstrId) -> Result<InstrId, PassErr
     let (element_type, dims) = (b.element_type(x), b.dims(x));
     let add = b.scalar_function("add", &[element_type; 2], |b, p| Ok(Ids::from_slice(&[b.binary(Add, p[0], p[1])])))?;
     let zero = b.int(element_type, &[], 0);
-    let op = Op::Reduce { dims: other_dims(dims.len(), &[&[norm.feature_index]]), reducer: add.id };
-    Ok(b.emit(op, &[x, zero], b.shape_like(x, &[dims[norm.feature_index]])))
+    let op = Op::reduce(other_dims(dims.len(), &[&[norm.feature_index()]]), add.id);
+    Ok(b.emit(op, &[x, zero], b.shape_like(x, &[dims[norm.feature_index()]])))
 }
 
 /// Each feature's total over the number of elements that `x` has for a feature.

@@ -29,7 +29,7 @@ pub(in crate::simplify) fn bitcast(b: &mut Builder, x: InstrId, from: &ArrayShap
 
 fn major_to_minor(shape: &ArrayShape) -> Vec<usize> {
     match shape.layout() {
-        Some(layout) => layout.minor_to_major.iter().rev().copied().collect(),
+        Some(layout) => layout.minor_to_major().iter().rev().copied().collect(),
         None => (0..shape.rank()).collect(),
     }
 }

@@ -22,7 +22,7 @@ pub(in crate::simplify) fn collective(
     };
     let ratio = |whole: usize, block: usize| whole.checked_div(block).filter(|&count| count > 0);
     let size = group_sizes(b, collective)[0];
-    let moved = match collective.kind {
+    let moved = match *collective.kind() {
         CollectiveKind::AllGather { dim } if dim > 0 => {
             let count = ratio(results[0].dims()[dim], b.dims(operands[0])[dim]).unwrap_or(size);
             let blocks = as_blocks(b, dim, 1);
@@ -55,7 +55,7 @@ pub(in crate::simplify) fn collective(
 /// `replica-id` or `partition-id`, which is a constant when there is only one.
 pub(in crate::simplify) fn device_id(b: &mut Builder, op: &Op) -> InstrId {
     let config = b.input.module.config();
-    match if *op == Op::ReplicaId { config.replica_count } else { config.partition_count } {
+    match if *op == Op::ReplicaId { config.replica_count() } else { config.partition_count() } {
         1 => b.int(ElementType::U32, &[], 0),
         _ => b.intern(op.clone(), &[], Shape::scalar(ElementType::U32)),
     }
@@ -64,7 +64,7 @@ pub(in crate::simplify) fn device_id(b: &mut Builder, op: &Op) -> InstrId {
 /// The number of devices in each group.
 fn group_sizes(b: &Builder, collective: &Collective) -> Vec<usize> {
     let config = b.input.module.config();
-    let (replicas, partitions) = (config.replica_count, config.partition_count);
+    let (replicas, partitions) = (config.replica_count(), config.partition_count());
     let (ids, devices_per_id) = match collective.group_mode() {
         GroupMode::CrossReplica => (replicas, 1),
         GroupMode::CrossPartition => (partitions, 1),
@@ -72,7 +72,7 @@ fn group_sizes(b: &Builder, collective: &Collective) -> Vec<usize> {
         GroupMode::FlattenedId => (replicas.saturating_mul(partitions), 1),
     };
     let sizes =
-        collective.replica_groups.iter().map(Vec::len).chain(collective.replica_groups.is_empty().then_some(ids));
+        collective.replica_groups().iter().map(Vec::len).chain(collective.replica_groups().is_empty().then_some(ids));
     sizes.map(|size| size.saturating_mul(devices_per_id).max(1)).collect()
 }
 
@@ -98,8 +98,7 @@ fn exchange(
     operands: &[InstrId],
     count: usize,
 ) -> Result<Ids, PassError> {
-    let mut collective = model.clone();
-    collective.kind = kind;
+    let collective = model.clone().with_kind(kind);
     let result = |&operand: &InstrId| Shape::from(b.shape_like(operand, &[&[count], &b.dims(operand)[1..]].concat()));
     let shape = if let [only] = operands { result(only) } else { Shape::tuple(operands.iter().map(result)) };
     b.pass_through(Op::Collective(Box::new(collective)), operands, &shape)
@@ -144,7 +143,7 @@ fn own_id(b: &mut Builder, mode: GroupMode) -> InstrId {
         GroupMode::CrossReplica | GroupMode::CrossReplicaAndPartition => replica,
         GroupMode::CrossPartition => partition,
         GroupMode::FlattenedId => {
-            let partitions = b.input.module.config().partition_count as i128;
+            let partitions = b.input.module.config().partition_count() as i128;
             let first = b.binary_int(BinaryOp::Multiply, replica, partitions);
             b.binary(BinaryOp::Add, first, partition)
         }
@@ -165,13 +164,12 @@ fn reduce_by_gathering(
         return Ok(b.reshape(total, &dims));
     }
     // An all-gather's groups have one size. So these become one, in which each device's own group is a run of rows.
-    let mut everyone = collective.clone();
-    everyone.replica_groups = vec![collective.replica_groups.concat()];
+    let everyone = collective.clone().with_replica_groups([collective.replica_groups().concat()]);
     let (count, longest) = (sizes.iter().sum(), sizes.iter().copied().max().unwrap_or(1));
     let rows = gather(b, &everyone, array, count)?;
     let (own, zero) = (own_id(b, collective.group_mode()), b.int(ElementType::S64, &[], 0));
     let (mut start, mut used, mut next_start) = (zero, zero, 0);
-    for (group, &size) in collective.replica_groups.iter().zip(&sizes) {
+    for (group, &size) in collective.replica_groups().iter().zip(&sizes) {
         let [its_start, its_size] = [next_start, size].map(|number| b.int(ElementType::S64, &[], number as i128));
         for &id in group {
             let is_own = b.compare_int(Direction::Eq, own, id as i128);

@@ -29,17 +29,16 @@ pub(in crate::simplify) fn custom_call(
 ) -> Result<Ids, PassError> {
     let inputs: Ids = operands.iter().flat_map(|&operand| b.leaves(operand)).collect();
     let results = shape.leaves();
-    if ANNOTATIONS.contains(&call.target.as_str()) && inputs.iter().map(|&x| b.full_shape(x)).eq(results.clone()) {
+    if ANNOTATIONS.contains(&call.target()) && inputs.iter().map(|&x| b.full_shape(x)).eq(results.clone()) {
         return Ok(inputs);
     }
-    if call.target == "TopK" {
+    if call.target() == "TopK" {
         return top_k(b, &inputs, &results).ok_or_else(|| b.unsupported("its shapes are not those of a `TopK`"));
     }
-    let mut call = call.clone();
-    call.operand_layouts = None;
+    let mut call = call.clone().with_operand_layouts(None);
     // Aliasing is only leave to share memory, and its paths no longer hold once tuples are flattened.
     if inputs[..] != *operands || shape.as_tuple().is_some_and(|elements| !elements.iter().eq(results)) {
-        call.output_operand_aliasing.clear();
+        call = call.with_output_operand_aliasing([]);
     }
     b.pass_through(Op::CustomCall(Box::new(call)), &inputs, shape)
 }
@@ -50,5 +49,5 @@ fn top_k(b: &mut Builder, inputs: &[InstrId], results: &[&Shape]) -> Option<Ids>
     let ((&length, rows), (&k, result_rows)) = (operand.dims().split_last()?, values.dims().split_last()?);
     let shapes = [operand.element_type(), ElementType::S32].map(|kind| ArrayShape::new(kind, values.dims()));
     let fits = k <= length && rows == result_rows && shapes[0] == *values && shapes[1] == *indices;
-    (fits && !operand.element_type().is_complex()).then(|| b.emit_many(Op::TopK { k, largest: true }, &[*x], &shapes))
+    (fits && !operand.element_type().is_complex()).then(|| b.emit_many(Op::top_k(k, true), &[*x], &shapes))
 }

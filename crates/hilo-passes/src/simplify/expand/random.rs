@@ -54,8 +54,7 @@ pub(in crate::simplify) fn rng(
 
 /// Four random `u32`s for each element.
 fn fresh_bits(b: &mut Builder, dims: &[usize]) -> [InstrId; 4] {
-    let mut call = CustomCall::default();
-    (call.target, call.has_side_effect) = (RNG_KEY_TARGET.to_owned(), true);
+    let call = CustomCall::new(RNG_KEY_TARGET).with_side_effect(true);
     let key = b.emit_opaque(Op::CustomCall(Box::new(call)), &[], Shape::array(U32, &[4]))[0];
     let words = [0, 1, 2, 3].map(|position| b.scalar_at(key, position));
     let positions = b.positions(U64, dims);

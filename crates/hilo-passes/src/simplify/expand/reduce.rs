@@ -19,7 +19,7 @@ pub(in crate::simplify) fn reduce(
     dims.sort_unstable();
     let function = b.function(reducer)?;
     if function.is_scalar {
-        return Ok(b.emit_many(Op::Reduce { dims, reducer: function.id }, operands, shapes));
+        return Ok(b.emit_many(Op::reduce(dims, function.id), operands, shapes));
     }
     let (arrays, initial) = operands.split_at(shapes.len());
     let (sizes, kept) = (b.dims(arrays[0]), shapes[0].dims());
@@ -52,7 +52,7 @@ pub(in crate::simplify) fn reduce_window(
 ) -> Result<Ids, PassError> {
     let function = b.function(reducer)?;
     if function.is_scalar {
-        return Ok(b.emit_many(Op::ReduceWindow { window: window.to_vec(), reducer: function.id }, operands, shapes));
+        return Ok(b.emit_many(Op::reduce_window(window, function.id), operands, shapes));
     }
     let dims = shapes[0].dims();
     loop_over_window(b, window, operands, dims, |b, arguments| b.map(reducer, arguments, dims))
@@ -72,14 +72,14 @@ pub(super) fn loop_over_window(
         return Ok(totals);
     }
     let padded: Ids = arrays.iter().zip(initial).map(|(&x, &value)| b.pad(x, value, padding_of(window))).collect();
-    let ranges: Vec<_> = dims.iter().zip(window).map(|(&count, window)| strided(0, count, window.stride)).collect();
+    let ranges: Vec<_> = dims.iter().zip(window).map(|(&count, window)| strided(0, count, window.stride())).collect();
     let spans: Dims = ranges.iter().map(|range| range.limit).collect();
-    b.repeat(window.iter().map(|window| window.size).product(), &totals, &padded, |b, mut counter, totals, padded| {
+    b.repeat(window.iter().map(|window| window.size()).product(), &totals, &padded, |b, mut counter, totals, padded| {
         let mut starts = Ids::new();
         for window in window.iter().rev() {
-            let offset = b.binary_int(BinaryOp::Remainder, counter, window.size as i128);
-            starts.insert(0, b.binary_int(BinaryOp::Multiply, offset, window.window_dilation as i128));
-            counter = b.binary_int(BinaryOp::Divide, counter, window.size as i128);
+            let offset = b.binary_int(BinaryOp::Remainder, counter, window.size() as i128);
+            starts.insert(0, b.binary_int(BinaryOp::Multiply, offset, window.window_dilation() as i128));
+            counter = b.binary_int(BinaryOp::Divide, counter, window.size() as i128);
         }
         let mut arguments = Ids::from_slice(totals);
         for &array in padded {
@@ -92,7 +92,10 @@ pub(super) fn loop_over_window(
 
 /// The padding that a window applies to its operand.
 pub(super) fn padding_of(window: &[WindowDim]) -> Vec<PadDim> {
-    let pad =
-        |dim: &WindowDim| PadDim { low: dim.padding_low, high: dim.padding_high, interior: dim.base_dilation - 1 };
+    let pad = |dim: &WindowDim| PadDim {
+        low: dim.padding_low(),
+        high: dim.padding_high(),
+        interior: dim.base_dilation() - 1,
+    };
     window.iter().map(pad).collect()
 }

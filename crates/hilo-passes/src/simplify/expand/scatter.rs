@@ -24,7 +24,7 @@ pub(in crate::simplify) fn scatter(
     let function = b.function(combiner)?;
     if function.is_scalar {
         let shapes: Vec<_> = arrays.iter().map(|&array| b.shape(array).clone()).collect();
-        let op = Op::Scatter { dims: Box::new(scatter.clone()), combiner: function.id };
+        let op = Op::scatter(scatter.clone(), function.id);
         return Ok(b.emit_many(op, operands, &shapes));
     }
     let dims = b.dims(arrays[0]);
@@ -48,22 +48,22 @@ pub(in crate::simplify) fn scatter(
 
 /// For each update element, the row-major position that it goes to, or -1 if its window is out of range.
 fn target_positions(b: &mut Builder, scatter: &Scatter, dims: &[usize], indices: InstrId, update: &[usize]) -> InstrId {
-    let batch = other_dims(update.len(), &[&scatter.update_window_dims]);
+    let batch = other_dims(update.len(), &[scatter.update_window_dims()]);
     let batch_sizes: Dims = batch.iter().map(|&dim| update[dim]).collect();
-    let windowed = other_dims(dims.len(), &[&scatter.inserted_window_dims, &scatter.input_batching_dims]);
+    let windowed = other_dims(dims.len(), &[scatter.inserted_window_dims(), scatter.input_batching_dims()]);
     let indices = b.convert(indices, S64);
     let (mut position, mut is_inside) = (b.int(S64, update, 0), b.int(Pred, update, 1));
     for (dim, &size) in dims.iter().enumerate() {
         let find = |list: &[usize]| list.iter().position(|&listed| listed == dim);
-        let window_dim = find(&windowed).map(|i| scatter.update_window_dims[i]);
-        let mut index = if let Some(i) = find(&scatter.scatter_dims_to_operand_dims) {
-            let has_vector = scatter.index_vector_dim < b.shape(indices).rank();
-            let starts = if has_vector { b.slice_along(indices, scatter.index_vector_dim, i, 1) } else { indices };
+        let window_dim = find(&windowed).map(|i| scatter.update_window_dims()[i]);
+        let mut index = if let Some(i) = find(scatter.scatter_dims_to_operand_dims()) {
+            let has_vector = scatter.index_vector_dim() < b.shape(indices).rank();
+            let starts = if has_vector { b.slice_along(indices, scatter.index_vector_dim(), i, 1) } else { indices };
             let starts = b.reshape(starts, &batch_sizes);
             b.broadcast(starts, batch.clone(), update)
-        } else if let Some(i) = find(&scatter.input_batching_dims) {
-            let indices_dim = scatter.scatter_indices_batching_dims[i];
-            b.iota(S64, update, batch[indices_dim - usize::from(indices_dim > scatter.index_vector_dim)])
+        } else if let Some(i) = find(scatter.input_batching_dims()) {
+            let indices_dim = scatter.scatter_indices_batching_dims()[i];
+            b.iota(S64, update, batch[indices_dim - usize::from(indices_dim > scatter.index_vector_dim())])
         } else {
             b.int(S64, update, 0)
         };

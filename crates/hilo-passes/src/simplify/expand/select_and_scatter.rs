@@ -26,21 +26,21 @@ pub(in crate::simplify) fn select_and_scatter(
     if b.element_count(x) == 0 || b.element_count(source) == 0 {
         return Ok(initial);
     }
-    let size = window.iter().fold(1, |size: usize, dim| size.saturating_mul(dim.size));
+    let size = window.iter().fold(1, |size: usize, dim| size.saturating_mul(dim.size()));
     let (selects, combines) = (b.function(select)?, b.function(combiner)?);
     let is_pooling_gradient = size <= MAX_UNROLLED_WINDOW
         && selects.is_scalar
         && b.as_binary_op(combines.id) == Some(Add)
         && b.element_type(x).bits() >= 16
         && !b.element_type(x).is_complex()
-        && window.iter().all(|dim| dim.base_dilation == 1 && dim.window_dilation == 1);
+        && window.iter().all(|dim| dim.base_dilation() == 1 && dim.window_dilation() == 1);
     if !is_pooling_gradient {
         return by_scatter(b, window, select, combiner, [x, source, initial]);
     }
     let picked = picked_offsets(b, window, select, x, &b.dims(source))?;
     // Adding -0 changes no value, not even a zero.
     let nothing = b.float(b.element_type(source), &[], -0.0);
-    if window.iter().all(|dim| dim.size == dim.stride) {
+    if window.iter().all(|dim| dim.size() == dim.stride()) {
         let spread = fill_tiles(b, window, picked, source, nothing);
         let placed = place(b, spread, nothing, window, &vec![(0, 1); window.len()], &b.dims(x));
         return Ok(b.binary(Add, initial, placed));
@@ -50,7 +50,7 @@ pub(in crate::simplify) fn select_and_scatter(
         let (is_here, otherwise) =
             (b.compare_int(Direction::Eq, picked, number as i128), b.splat(nothing, &b.dims(source)));
         let share = b.select(is_here, source, otherwise);
-        let steps: Vec<_> = offset(window, number).into_iter().zip(window.iter().map(|dim| dim.stride)).collect();
+        let steps: Vec<_> = offset(window, number).into_iter().zip(window.iter().map(|dim| dim.stride())).collect();
         let placed = place(b, share, nothing, window, &steps, &b.dims(x));
         b.binary(Add, total, placed)
     }))
@@ -60,7 +60,7 @@ pub(in crate::simplify) fn select_and_scatter(
 fn offset(window: &[WindowDim], mut number: usize) -> Dims {
     let mut offset = Dims::from_elem(0, window.len());
     for (index, dim) in offset.iter_mut().zip(window).rev() {
-        (*index, number) = (number % dim.size, number / dim.size);
+        (*index, number) = (number % dim.size(), number / dim.size());
     }
     offset
 }
@@ -86,12 +86,12 @@ fn picked_offsets(
     let zero = b.int(b.element_type(x), &[], 0);
     let (padded, sizes) = (b.pad(x, zero, padding_of(window)), b.dims(x));
     let mut best = Ids::new();
-    for number in 0..window.iter().map(|dim| dim.size).product() {
+    for number in 0..window.iter().map(|dim| dim.size()).product() {
         let (mut ranges, mut is_real) = (Vec::new(), b.int(Pred, dims, 1));
         for (dim, (start, window)) in offset(window, number).into_iter().zip(window).enumerate() {
-            ranges.push(strided(start, dims[dim], window.stride));
+            ranges.push(strided(start, dims[dim], window.stride()));
             // The windows, first to last, in which this offset is not padding.
-            let (shift, stride) = (i128::from(window.padding_low) - start as i128, window.stride as i128);
+            let (shift, stride) = (i128::from(window.padding_low()) - start as i128, window.stride() as i128);
             let (first, last) = (-(-shift).div_euclid(stride), (shift + sizes[dim] as i128 - 1).div_euclid(stride));
             if first > 0 || last + 1 < dims[dim] as i128 {
                 let windows = b.iota(if dims[dim] < 1 << 31 { S32 } else { S64 }, dims, dim);
@@ -115,11 +115,11 @@ fn fill_tiles(b: &mut Builder, window: &[WindowDim], picked: InstrId, source: In
     for (count, dim) in b.dims(source).into_iter().zip(window) {
         outer.push(tiled.len());
         tiled.push(count);
-        if dim.size > 1 {
+        if dim.size() > 1 {
             inner.push(tiled.len());
-            tiled.push(dim.size);
+            tiled.push(dim.size());
         }
-        merged.push(count * dim.size);
+        merged.push(count * dim.size());
     }
     let numbers = inner.into_iter().fold(b.int(S32, &tiled, 0), |numbers, dim| {
         let (scaled, index) = (b.binary_int(Multiply, numbers, tiled[dim] as i128), b.iota(S32, &tiled, dim));
@@ -141,7 +141,7 @@ fn place(
     dims: &[usize],
 ) -> InstrId {
     let pad = |(dim, &(start, stride)): (usize, &(usize, usize))| {
-        let low = start as i64 - window[dim].padding_low;
+        let low = start as i64 - window[dim].padding_low();
         let span = (b.shape(x).dims()[dim] - 1) * stride + 1;
         PadDim { low, high: dims[dim] as i64 - low - span as i64, interior: stride - 1 }
     };
@@ -164,13 +164,14 @@ fn by_scatter(
         let types = [element_type, index_type, element_type, index_type];
         let reducer = b.scalar_function("pick", &types, |b, parameters| pick(b, select, parameters))?.id;
         let shapes = [element_type, index_type].map(|element_type| ArrayShape::new(element_type, &dims));
-        b.emit_many(Op::ReduceWindow { window: window.to_vec(), reducer }, &operands, &shapes)
+        b.emit_many(Op::reduce_window(window, reducer), &operands, &shapes)
     } else {
         loop_over_window(b, window, &operands, &dims, |b, arguments| pick(b, select, arguments))?
     };
-    let mut scatter = Scatter::default();
-    (scatter.inserted_window_dims, scatter.scatter_dims_to_operand_dims) = (vec![0], vec![0]);
-    scatter.index_vector_dim = 1;
+    let scatter = Scatter::default()
+        .with_inserted_window_dims([0])
+        .with_scatter_dims_to_operand_dims([0])
+        .with_index_vector_dim(1);
     let flat = [initial, picked[1], source].map(|array| b.flatten(array));
     let scattered = super::scatter(b, &scatter, combiner, &flat)?[0];
     Ok(b.reshape(scattered, &b.dims(x)))

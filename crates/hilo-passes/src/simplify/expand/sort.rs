@@ -38,7 +38,7 @@ pub(in crate::simplify) fn sort(
         return sorting_network(b, dim, comparator, operands);
     }
     let shapes: Vec<_> = kept.iter().map(|&operand| b.shape(operand).clone()).collect();
-    let sorted = b.emit_many(Op::Sort { dim, is_stable, comparator: function.id }, &kept, &shapes);
+    let sorted = b.emit_many(Op::sort(dim, is_stable, function.id), &kept, &shapes);
     Ok(spread(sorted, wanted.unwrap_or(&all), operands[0]))
 }
 
@@ -83,10 +83,13 @@ fn sorting_network(b: &mut Builder, dim: usize, less: ComputationId, operands: &
 
 /// `x` with its slices along `dim` in the order that the vector `indices` gives.
 fn take_along(b: &mut Builder, x: InstrId, dim: usize, indices: InstrId) -> InstrId {
-    let mut gather = Gather::default();
-    gather.offset_dims = other_dims(b.shape(x).rank(), &[&[dim]]);
-    (gather.collapsed_slice_dims, gather.start_index_map, gather.index_vector_dim) = (vec![dim], vec![dim], 1);
-    gather.slice_sizes = b.dims(x).to_vec();
-    gather.slice_sizes[dim] = 1;
+    let mut slice_sizes = b.dims(x).to_vec();
+    slice_sizes[dim] = 1;
+    let gather = Gather::default()
+        .with_offset_dims(other_dims(b.shape(x).rank(), &[&[dim]]))
+        .with_collapsed_slice_dims([dim])
+        .with_start_index_map([dim])
+        .with_index_vector_dim(1)
+        .with_slice_sizes(slice_sizes);
     b.emit(Op::Gather(Box::new(gather)), &[x, indices], b.shape(x).clone())
 }

@@ -26,7 +26,7 @@ fn awaited(b: &mut Builder, in_flight: InstrId) -> InstrId {
     let data = b.flat_operand(data);
     let rebuilt = b.tuple(&[data, context, token]);
     match (b.op(context), b.operands(context)) {
-        (Op::GetTupleElement { index: 1 }, &[start])
+        (Op::GetTupleElement { index: 1, .. }, &[start])
             if matches!(b.op(start), Op::Send(_) | Op::Recv(_)) && b.full_shape(start) == b.full_shape(rebuilt) =>
         {
             start

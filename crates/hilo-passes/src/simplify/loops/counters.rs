@@ -24,7 +24,7 @@ pub(super) struct Loop<'a> {
 
 /// The carry that an instruction of a body or condition reads, if it does.
 pub(super) fn carry_read_by(computation: &Computation, id: InstrId) -> Option<usize> {
-    let Op::GetTupleElement { index } = computation[id].op() else { return None };
+    let Op::GetTupleElement { index, .. } = computation[id].op() else { return None };
     matches!(computation[computation[id].operands()[0]].op(), Op::Parameter(_)).then_some(*index)
 }
 
@@ -35,7 +35,7 @@ pub(super) fn scalar_int(computation: &Computation, id: InstrId) -> Option<i128>
 
 impl<'a> Loop<'a> {
     pub fn at(module: &'a HloModule, outer: &'a Computation, id: InstrId) -> Option<Self> {
-        let Op::While { condition, body } = outer[id].op() else { return None };
+        let Op::While { condition, body, .. } = outer[id].op() else { return None };
         let (condition, body) = (&module[*condition], &module[*body]);
         let (initial, next) = (&outer[outer[id].operands()[0]], &body[body.root()]);
         let is_flat = *initial.op() == Op::Tuple && *next.op() == Op::Tuple;

@@ -42,7 +42,7 @@ impl Plans {
                         worthwhile |= plan.changes_the_loop() || (ranges_are_new && plan.may_gain_from_ranges(&view));
                         plans.loops.insert(place, plan);
                     }
-                    Op::Conditional { branches } => {
+                    Op::Conditional { branches, .. } => {
                         worthwhile |= plans.want(place, used());
                         for &branch in branches {
                             let read =
@@ -91,7 +91,7 @@ fn taken_elements(computation: &Computation) -> FxHashMap<InstrId, Vec<bool>> {
     let mut taken = FxHashMap::default();
     for (id, instruction) in computation.instructions() {
         match (instruction.op(), instruction.shape().as_tuple()) {
-            (Op::GetTupleElement { index }, _) => {
+            (Op::GetTupleElement { index, .. }, _) => {
                 taken.entry(instruction.operands()[0]).and_modify(|flags: &mut Vec<bool>| flags[*index] = true);
             }
             (Op::Tuple, _) | (_, None) => {}

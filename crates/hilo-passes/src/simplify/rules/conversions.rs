@@ -26,7 +26,7 @@ pub(super) fn skip_exact_convert(b: &mut Builder, node: Node) -> Option<InstrId>
 
 /// An integer iota counts in the new type from the start, if both types hold all its values.
 pub(super) fn convert_iota(b: &mut Builder, node: Node) -> Option<InstrId> {
-    let Op::Iota { dim } = *b.op(node.operands[0]) else { return None };
+    let Op::Iota { dim, .. } = *b.op(node.operands[0]) else { return None };
     let (to, values) = (node.shape.element_type(), Range::spanning(0, node.shape.dims()[dim] as i128 - 1));
     let holds = |element_type: ElementType| element_type.is_integer() && Range::of_type(element_type).contains(values);
     (holds(b.element_type(node.operands[0])) && holds(to)).then(|| b.iota(to, node.shape.dims(), dim))

@@ -12,7 +12,7 @@ pub(in crate::simplify) fn remove_empty_arrays(b: &mut Builder, node: Node) -> O
     }
     let is_empty = |id: &InstrId| b.shape(*id).dims().contains(&0);
     match op {
-        Op::Concatenate { dim } if operands.iter().any(is_empty) => {
+        Op::Concatenate { dim, .. } if operands.iter().any(is_empty) => {
             let parts: Ids = operands.iter().filter(|part| !is_empty(part)).copied().collect();
             Some(b.concatenate(&parts, *dim))
         }

@@ -67,33 +67,33 @@ fn is_one_vector(b: &Builder, indices: InstrId, vector_dim: usize) -> bool {
 /// A gather of one window is a dynamic slice. Both clamp their starts alike.
 pub(super) fn gather_one_window(b: &mut Builder, node: Node) -> Option<InstrId> {
     let (Op::Gather(gather), &[x, indices]) = (node.op, node.operands) else { return None };
-    if !is_one_vector(b, indices, gather.index_vector_dim) || gather.slice_sizes.contains(&0) {
+    if !is_one_vector(b, indices, gather.index_vector_dim()) || gather.slice_sizes().contains(&0) {
         return None;
     }
-    let starts = starts_from(b, indices, &gather.start_index_map, gather.slice_sizes.len());
-    let window = b.dynamic_slice(x, &starts, &gather.slice_sizes);
+    let starts = starts_from(b, indices, gather.start_index_map(), gather.slice_sizes().len());
+    let window = b.dynamic_slice(x, &starts, gather.slice_sizes());
     Some(b.reshape(window, node.shape.dims()))
 }
 
 /// A gather of single positions that rise evenly, and stay within range, is a strided slice.
 pub(super) fn gather_evenly_spaced(b: &mut Builder, node: Node) -> Option<InstrId> {
     let (Op::Gather(gather), &[x, indices]) = (node.op, node.operands) else { return None };
-    let &[dim] = &gather.start_index_map[..] else { return None };
+    let &[dim] = gather.start_index_map() else { return None };
     let (count, (first, step)) = (b.element_count(indices), progression(b, indices, 4)?);
     let last = first.checked_add(step.checked_mul(count as i128 - 1)?)?;
     let allowed = Range::of_type(b.element_type(indices)).high.min(b.shape(x).dims()[dim] as i128 - 1);
-    let is_plain = gather.operand_batching_dims.is_empty() && !gather.slice_sizes.contains(&0);
-    if !is_plain || gather.slice_sizes[dim] != 1 || step < 1 || first < 0 || last > allowed {
+    let is_plain = gather.operand_batching_dims().is_empty() && !gather.slice_sizes().contains(&0);
+    if !is_plain || gather.slice_sizes()[dim] != 1 || step < 1 || first < 0 || last > allowed {
         return None;
     }
     // The result has the positions along `batch`, and the window's dimensions around it in their own order.
-    let batch = other_dims(node.shape.rank(), &[&gather.offset_dims]);
+    let batch = other_dims(node.shape.rank(), &[gather.offset_dims()]);
     let batch = batch.into_iter().find(|&batch| node.shape.dims()[batch] == count)?;
     let before: usize = node.shape.dims()[..batch].iter().product();
-    let mut order = other_dims(gather.slice_sizes.len(), &[&[dim]]);
-    let sizes_before = |place: &usize| order[..*place].iter().map(|&dim| gather.slice_sizes[dim]).product::<usize>();
+    let mut order = other_dims(gather.slice_sizes().len(), &[&[dim]]);
+    let sizes_before = |place: &usize| order[..*place].iter().map(|&dim| gather.slice_sizes()[dim]).product::<usize>();
     order.insert((0..=order.len()).find(|place| sizes_before(place) == before)?, dim);
-    let mut ranges: Vec<_> = gather.slice_sizes.iter().map(|&size| strided(0, size, 1)).collect();
+    let mut ranges: Vec<_> = gather.slice_sizes().iter().map(|&size| strided(0, size, 1)).collect();
     ranges[dim] = strided(first as usize, count, usize::try_from(step).ok()?);
     let sliced = b.slice(x, ranges);
     let ordered = b.transpose(sliced, order);
@@ -104,7 +104,7 @@ pub(super) fn gather_evenly_spaced(b: &mut Builder, node: Node) -> Option<InstrI
 fn progression(b: &Builder, x: InstrId, depth: u32) -> Option<(i128, i128)> {
     let inner = || progression(b, b.source(x), depth.checked_sub(1)?);
     match b.op(x) {
-        Op::Iota { dim } => (b.shape(x).dims()[*dim] == b.element_count(x)).then_some((0, 1)),
+        Op::Iota { dim, .. } => (b.shape(x).dims()[*dim] == b.element_count(x)).then_some((0, 1)),
         Op::Reshape => inner(),
         Op::Binary(op @ (BinaryOp::Add | BinaryOp::Multiply)) => {
             let (constant, (first, step)) = (b.splat_int(b.operands(x)[1])?, inner()?);
@@ -131,20 +131,20 @@ pub(super) fn scatter_one_window(
 ) -> Option<Ids> {
     let count = operands.len() / 2;
     let (arrays, indices, updates) = (&operands[..count], operands[count], &operands[count + 1..]);
-    if !is_one_vector(b, indices, scatter.index_vector_dim) {
+    if !is_one_vector(b, indices, scatter.index_vector_dim()) {
         return None;
     }
     let dims = b.dims(arrays[0]);
     let mut window = Dims::from_elem(1, dims.len());
-    let windowed = other_dims(dims.len(), &[&scatter.inserted_window_dims, &scatter.input_batching_dims]);
-    for (dim, &update_dim) in windowed.into_iter().zip(&scatter.update_window_dims) {
+    let windowed = other_dims(dims.len(), &[scatter.inserted_window_dims(), scatter.input_batching_dims()]);
+    for (dim, &update_dim) in windowed.into_iter().zip(scatter.update_window_dims()) {
         window[dim] = b.shape(updates[0]).dims()[update_dim];
     }
-    let starts = starts_from(b, indices, &scatter.scatter_dims_to_operand_dims, dims.len());
+    let starts = starts_from(b, indices, scatter.scatter_dims_to_operand_dims(), dims.len());
     // A narrow index type may not hold the last valid start, and then none of its values is past it.
     let highest = Range::of_type(b.element_type(indices)).high;
     let mut is_inside = b.int(ElementType::Pred, &[], 1);
-    for &dim in &scatter.scatter_dims_to_operand_dims {
+    for &dim in scatter.scatter_dims_to_operand_dims() {
         let fits = b.is_between(starts[dim], 0, highest.min((dims[dim] - window[dim]) as i128));
         is_inside = b.binary(BinaryOp::And, is_inside, fits);
     }

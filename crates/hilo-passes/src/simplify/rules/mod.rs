@@ -82,9 +82,9 @@ pub(super) fn apply_to_many(b: &mut Builder, op: &Op, operands: &[InstrId], shap
     }
     match op {
         _ if !b.input.settings.rewrite => None,
-        Op::Reduce { dims, reducer } => reductions::reduce_one_element(b, *reducer, operands, shapes)
+        Op::Reduce { dims, reducer, .. } => reductions::reduce_one_element(b, *reducer, operands, shapes)
             .or_else(|| positions::narrow_positions(b, dims, *reducer, operands, shapes)),
-        Op::Scatter { dims, combiner } => indexing::scatter_one_window(b, dims, *combiner, operands)
+        Op::Scatter { dims, combiner, .. } => indexing::scatter_one_window(b, dims, *combiner, operands)
             .or_else(|| one_hot::scatter_as_select(b, dims, *combiner, operands)),
         _ => None,
     }

@@ -14,16 +14,16 @@ pub(super) fn scatter_as_select(
     combiner: ComputationId,
     operands: &[InstrId],
 ) -> Option<Ids> {
-    let (&[array, indices, updates], &[along]) = (operands, &scatter.scatter_dims_to_operand_dims[..]) else {
+    let (&[array, indices, updates], &[along]) = (operands, scatter.scatter_dims_to_operand_dims()) else {
         return None;
     };
     let (fill, dims, update_dims) = (b.splat_source(array)?, b.dims(array), b.dims(updates));
-    let rows: Dims = scatter.input_batching_dims.iter().map(|&dim| dims[dim]).collect();
-    let windowed = other_dims(dims.len(), &[&scatter.inserted_window_dims, &scatter.input_batching_dims]);
+    let rows: Dims = scatter.input_batching_dims().iter().map(|&dim| dims[dim]).collect();
+    let windowed = other_dims(dims.len(), &[scatter.inserted_window_dims(), scatter.input_batching_dims()]);
     let is_one_a_row = b.element_count(indices) == rows.iter().product::<usize>()
         && b.element_count(updates) * dims[along] == b.element_count(array)
         && !windowed.contains(&along);
-    let is_in_order = scatter.input_batching_dims.is_sorted() && scatter.scatter_indices_batching_dims.is_sorted();
+    let is_in_order = scatter.input_batching_dims().is_sorted() && scatter.scatter_indices_batching_dims().is_sorted();
     if !is_one_a_row
         || !is_in_order
         || dims[along] > i32::MAX as usize
@@ -34,10 +34,10 @@ pub(super) fn scatter_as_select(
 
     // The dimension of the array that each of the updates' stands for. Those of size 1 stand for none.
     let mut mapping = vec![usize::MAX; update_dims.len()];
-    scatter.update_window_dims.iter().zip(&windowed).for_each(|(&from, &to)| mapping[from] = to);
-    let scattered = other_dims(update_dims.len(), &[&scatter.update_window_dims]);
-    for (&from, &to) in scatter.scatter_indices_batching_dims.iter().zip(&scatter.input_batching_dims) {
-        mapping[scattered[from - usize::from(from > scatter.index_vector_dim)]] = to;
+    scatter.update_window_dims().iter().zip(&windowed).for_each(|(&from, &to)| mapping[from] = to);
+    let scattered = other_dims(update_dims.len(), &[scatter.update_window_dims()]);
+    for (&from, &to) in scatter.scatter_indices_batching_dims().iter().zip(scatter.input_batching_dims()) {
+        mapping[scattered[from - usize::from(from > scatter.index_vector_dim())]] = to;
     }
     let (sizes, mapping): (Dims, Vec<usize>) =
         update_dims.iter().copied().zip(mapping).filter(|&(size, _)| size > 1).unzip();
@@ -47,9 +47,9 @@ pub(super) fn scatter_as_select(
 
     let index = b.reshape(indices, &rows);
     let fits = b.is_between(index, 0, Range::of_type(b.element_type(index)).high.min(dims[along] as i128 - 1));
-    let fits = b.broadcast(fits, scatter.input_batching_dims.clone(), &dims);
+    let fits = b.broadcast(fits, scatter.input_batching_dims().to_vec(), &dims);
     let index = b.convert(index, ElementType::S32);
-    let index = b.broadcast(index, scatter.input_batching_dims.clone(), &dims);
+    let index = b.broadcast(index, scatter.input_batching_dims().to_vec(), &dims);
     let position = b.iota(ElementType::S32, &dims, along);
     let is_hit = b.compare(Direction::Eq, position, index);
     let is_hit = b.binary(BinaryOp::And, is_hit, fits);

@@ -16,7 +16,7 @@ pub(super) fn narrow_positions(
     let (&[keys, positions, first_key, first_position], [key_shape, position_shape]) = (operands, shapes) else {
         return None;
     };
-    let Op::Iota { dim } = *b.op(positions) else { return None };
+    let Op::Iota { dim, .. } = *b.op(positions) else { return None };
     let (start, sizes) = (b.splat_int(first_position)?, b.dims(positions));
     let fits = i32::try_from(start).is_ok() && i32::try_from(sizes[dim]).is_ok();
     if b.element_type(positions) != ElementType::S64 || position_shape.element_type() != ElementType::S64 || !fits {
@@ -38,7 +38,7 @@ pub(super) fn narrow_positions(
         }
         Ok(b.leaves(values[old.root().index()]))
     });
-    let op = Op::Reduce { dims: dims.to_vec(), reducer: narrowed.ok()?.id };
+    let op = Op::reduce(dims, narrowed.ok()?.id);
     let operands = [keys, b.iota(ElementType::S32, &sizes, dim), first_key, b.int(ElementType::S32, &[], start)];
     let shapes = [key_shape.clone(), position_shape.with_element_type(ElementType::S32)];
     let results = b.emit_many(op, &operands, &shapes);

@@ -29,21 +29,21 @@ pub(super) fn reduce_one_element(
 pub(super) fn slice_of_sort(b: &mut Builder, node: Node) -> Option<InstrId> {
     let (Op::Slice(ranges), x) = (node.op, node.operands[0]) else { return None };
     let (sort, result) = match *b.op(x) {
-        Op::GetTupleElement { index } => (b.source(x), index),
+        Op::GetTupleElement { index, .. } => (b.source(x), index),
         _ => (x, 0),
     };
     let Op::Sort { dim, comparator, .. } = *b.op(sort) else { return None };
     let (keys, k) = (b.source(sort), ranges[dim].limit);
     let mut dims = b.dims(keys);
     // `topk` breaks ties by position, as a stable sort does, and as an unstable one may.
-    let is_position = *b.op(b.operands(sort)[result]) == Op::Iota { dim } && b.element_type(x).is_integer();
+    let is_position = *b.op(b.operands(sort)[result]) == Op::iota(dim) && b.element_type(x).is_integer();
     if dim + 1 != dims.len() || k * TOP_K_SHARE > dims[dim] || dims[dim] >= 1 << 31 || (result > 0 && !is_position) {
         return None;
     }
     let largest = sorts_descending(b, comparator)?;
     dims[dim] = k;
     let shapes = [b.element_type(keys), ElementType::S32].map(|element_type| ArrayShape::new(element_type, &dims));
-    let top = b.emit_many(Op::TopK { k, largest }, &[keys], &shapes)[result.min(1)];
+    let top = b.emit_many(Op::top_k(k, largest), &[keys], &shapes)[result.min(1)];
     let converted = b.convert(top, node.shape.element_type());
     Some(b.slice(converted, ranges.clone()))
 }
@@ -52,7 +52,9 @@ pub(super) fn slice_of_sort(b: &mut Builder, node: Node) -> Option<InstrId> {
 fn sorts_descending(b: &Builder, comparator: ComputationId) -> Option<bool> {
     let computation = &b.output.module[comparator];
     let root = &computation[computation.root()];
-    let (&Op::Compare { direction, total_order }, &[left, right]) = (root.op(), root.operands()) else { return None };
+    let (&Op::Compare { direction, total_order, .. }, &[left, right]) = (root.op(), root.operands()) else {
+        return None;
+    };
     let direction = match (computation[left].op(), computation[right].op()) {
         (Op::Parameter(0), Op::Parameter(1)) => direction,
         (Op::Parameter(1), Op::Parameter(0)) => mirrored(direction),

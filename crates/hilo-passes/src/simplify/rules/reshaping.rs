@@ -9,14 +9,14 @@ use crate::simplify::ops::sorting_order;
 
 /// An iota along a dimension of size 1 is all zeros.
 pub(super) fn iota_of_one(b: &mut Builder, node: Node) -> Option<InstrId> {
-    let Op::Iota { dim } = *node.op else { return None };
+    let Op::Iota { dim, .. } = *node.op else { return None };
     (node.shape.dims()[dim] == 1).then(|| b.zeros(node.shape))
 }
 
 /// A broadcast keeps its operand's dimensions in order, takes none of size 1, and repeats something unless it is
 /// of a scalar. Whatever else it does is left to a reshape or a transpose.
 pub(super) fn normalise_broadcast(b: &mut Builder, node: Node) -> Option<InstrId> {
-    let (Op::Broadcast { dims: mapping }, x, dims) = (node.op, node.operands[0], node.shape.dims()) else {
+    let (Op::Broadcast { dims: mapping, .. }, x, dims) = (node.op, node.operands[0], node.shape.dims()) else {
         return None;
     };
     if mapping.is_empty() {
@@ -42,7 +42,7 @@ pub(super) fn normalise_broadcast(b: &mut Builder, node: Node) -> Option<InstrId
 }
 
 pub(super) fn merge_broadcasts(b: &mut Builder, node: Node) -> Option<InstrId> {
-    let Op::Broadcast { dims: outer } = node.op else { return None };
+    let Op::Broadcast { dims: outer, .. } = node.op else { return None };
     move_varying_dims(b, node, |dim| outer[dim])
 }
 
@@ -50,8 +50,8 @@ pub(super) fn merge_broadcasts(b: &mut Builder, node: Node) -> Option<InstrId> {
 fn move_varying_dims(b: &mut Builder, node: Node, moved: impl Fn(usize) -> usize) -> Option<InstrId> {
     let (x, dims) = (node.operands[0], node.shape.dims());
     match b.op(x) {
-        Op::Iota { dim } => Some(b.iota(node.shape.element_type(), dims, moved(*dim))),
-        Op::Broadcast { dims: inner } => {
+        Op::Iota { dim, .. } => Some(b.iota(node.shape.element_type(), dims, moved(*dim))),
+        Op::Broadcast { dims: inner, .. } => {
             Some(b.broadcast(b.source(x), inner.iter().copied().map(moved).collect(), dims))
         }
         _ => None,
@@ -108,16 +108,16 @@ pub(super) fn reshape_broadcast(b: &mut Builder, node: Node) -> Option<InstrId> 
 
 /// A transpose that moves only dimensions of size 1 is a reshape.
 pub(super) fn transpose_of_unit_dims(b: &mut Builder, node: Node) -> Option<InstrId> {
-    let (Op::Transpose { permutation }, x) = (node.op, node.operands[0]) else { return None };
+    let (Op::Transpose { permutation, .. }, x) = (node.op, node.operands[0]) else { return None };
     let keeps_order = permutation.iter().filter(|&&dim| b.shape(x).dims()[dim] != 1).is_sorted();
     keeps_order.then(|| b.reshape(x, node.shape.dims()))
 }
 
 /// A transpose of a transpose, a broadcast or an iota.
 pub(super) fn merge_transposes(b: &mut Builder, node: Node) -> Option<InstrId> {
-    let (Op::Transpose { permutation: outer }, x) = (node.op, node.operands[0]) else { return None };
+    let (Op::Transpose { permutation: outer, .. }, x) = (node.op, node.operands[0]) else { return None };
     match b.op(x) {
-        Op::Transpose { permutation: inner } => {
+        Op::Transpose { permutation: inner, .. } => {
             Some(b.transpose(b.source(x), outer.iter().map(|&dim| inner[dim]).collect()))
         }
         Op::Broadcast { .. } | Op::Iota { .. } => {
@@ -130,9 +130,9 @@ pub(super) fn merge_transposes(b: &mut Builder, node: Node) -> Option<InstrId> {
 
 /// Reversing twice, or along a dimension in which nothing varies, changes nothing.
 pub(super) fn merge_reverses(b: &mut Builder, node: Node) -> Option<InstrId> {
-    let (Op::Reverse { dims: outer }, x) = (node.op, node.operands[0]) else { return None };
+    let (Op::Reverse { dims: outer, .. }, x) = (node.op, node.operands[0]) else { return None };
     let (source, inner) = match b.op(x) {
-        Op::Reverse { dims } => (b.source(x), &dims[..]),
+        Op::Reverse { dims, .. } => (b.source(x), &dims[..]),
         _ => (x, &[][..]),
     };
     let varies =

@@ -21,7 +21,7 @@ pub(super) fn work_before_broadcast(b: &mut Builder, node: Node) -> Option<Instr
     let mut operands = Ids::new();
     for &operand in node.operands {
         operands.push(match b.op(operand) {
-            Op::Iota { dim } => b.iota(b.element_type(operand), &dims, position(dim)),
+            Op::Iota { dim, .. } => b.iota(b.element_type(operand), &dims, position(dim)),
             op => b.broadcast(b.source(operand), varying_dims(op)?.iter().map(position).collect(), &dims),
         });
     }
@@ -32,8 +32,8 @@ pub(super) fn work_before_broadcast(b: &mut Builder, node: Node) -> Option<Instr
 /// The only dimensions along which a broadcast or an iota changes.
 pub(super) fn varying_dims(op: &Op) -> Option<&[usize]> {
     match op {
-        Op::Broadcast { dims } => Some(dims),
-        Op::Iota { dim } => Some(std::slice::from_ref(dim)),
+        Op::Broadcast { dims, .. } => Some(dims),
+        Op::Iota { dim, .. } => Some(std::slice::from_ref(dim)),
         _ => None,
     }
 }

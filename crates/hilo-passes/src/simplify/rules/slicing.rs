@@ -34,7 +34,7 @@ fn merge_slices(b: &mut Builder, node: Node) -> Option<InstrId> {
 
 fn slice_of_broadcast(b: &mut Builder, node: Node) -> Option<InstrId> {
     let (x, ranges, counts) = parts(node)?;
-    let Op::Broadcast { dims } = b.op(x) else { return None };
+    let Op::Broadcast { dims, .. } = b.op(x) else { return None };
     let mapping = dims.clone();
     let sliced = b.slice(b.source(x), mapping.iter().map(|&dim| ranges[dim]).collect());
     Some(b.broadcast(sliced, mapping, counts))
@@ -43,7 +43,7 @@ fn slice_of_broadcast(b: &mut Builder, node: Node) -> Option<InstrId> {
 /// Floats would round differently once scaled and shifted, so only integers are.
 fn slice_of_iota(b: &mut Builder, node: Node) -> Option<InstrId> {
     let (x, ranges, counts) = parts(node)?;
-    let Op::Iota { dim } = *b.op(x) else { return None };
+    let Op::Iota { dim, .. } = *b.op(x) else { return None };
     let (element_type, SliceDim { start, stride, .. }) = (node.shape.element_type(), ranges[dim]);
     let iota = b.iota(element_type, counts, dim);
     if (start, stride) == (0, 1) {
@@ -56,7 +56,7 @@ fn slice_of_iota(b: &mut Builder, node: Node) -> Option<InstrId> {
 /// A slice that lies within one part, or that is a run of whole parts, needs no others.
 fn slice_of_concatenate(b: &mut Builder, node: Node) -> Option<InstrId> {
     let (x, ranges, counts) = parts(node)?;
-    let Op::Concatenate { dim } = *b.op(x) else { return None };
+    let Op::Concatenate { dim, .. } = *b.op(x) else { return None };
     let range = strided(ranges[dim].start, counts[dim], ranges[dim].stride);
     let (mut touched, mut first_start, mut end) = (Ids::new(), 0, 0);
     for &part in b.operands(x).iter().take(MAX_MERGED_PARTS * MAX_MERGED_PARTS) {
@@ -141,7 +141,7 @@ pub(super) fn merge_pads(b: &mut Builder, node: Node) -> Option<InstrId> {
 
 /// A concatenation of one part, of equal splats, of concatenations, or of slices that were neighbours.
 pub(super) fn merge_concatenated(b: &mut Builder, node: Node) -> Option<InstrId> {
-    let (Op::Concatenate { dim }, first) = (node.op, node.operands[0]) else { return None };
+    let (Op::Concatenate { dim, .. }, first) = (node.op, node.operands[0]) else { return None };
     if let Some(scalar) = b.splat_source(first)
         && node.operands.iter().all(|&part| b.splat_source(part) == Some(scalar))
     {

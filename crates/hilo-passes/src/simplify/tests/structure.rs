@@ -183,9 +183,9 @@ fn aliases_follow_the_flattening() {
          }",
     );
     let after = simplify(&module.unwrap(), &PassOptions::new()).unwrap();
-    let alias = &after.config().input_output_aliases[0];
-    assert_eq!((&alias.output_index[..], alias.parameter, alias.parameter_index.len()), (&[1][..], 2, 0));
-    assert_eq!(after.config().buffer_donors, [(1, Vec::new())]);
+    let alias = &after.config().input_output_aliases()[0];
+    assert_eq!((alias.output_index(), alias.parameter(), alias.parameter_index().len()), (&[1][..], 2, 0));
+    assert_eq!(after.config().buffer_donors(), [hilo_ir::BufferDonor::new(1)]);
 }
 
 #[test]

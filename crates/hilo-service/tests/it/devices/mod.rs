@@ -71,8 +71,8 @@ fn check(group: &HloModuleGroup, expected: &[&[i32]]) {
     // Simplified modules are valid HLO, and mean the same.
     let mut simplified = group.clone();
     for module in simplified.modules_mut() {
-        let partitions = &mut module.config_mut().partition_count;
-        *partitions = group.len().max(*partitions);
+        let partitions = group.len().max(module.config().partition_count());
+        module.config_mut().set_partition_count(partitions);
     }
     assert!(
         Pipeline::new("all").with_pass(Simplify::default()).run_on_group(&mut simplified, &PassOptions::new()).unwrap()

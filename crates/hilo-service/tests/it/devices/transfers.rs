@@ -121,7 +121,7 @@ fn channels_are_checked_before_anything_runs() {
     );
     assert_eq!(error(&[]), "the group `g` is empty");
     let mut uneven = group(2, &[&idle, &idle]);
-    uneven[1].config_mut().replica_count = 3;
+    uneven[1].config_mut().set_replica_count(3);
     assert_eq!(compile_error(&uneven), "module `m0` has 2 replicas, but `m1` has 3");
 }
 
