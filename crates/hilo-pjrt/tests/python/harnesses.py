@@ -17,9 +17,11 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 jax.config.update("jax_platforms", "cpu,hilo")
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_num_cpu_devices", 2)
 # Some harnesses draw their arguments as they are defined.
 np.random.seed(0)
 
@@ -103,10 +105,32 @@ INVARIANTS = {
 }
 
 
-def run(harness: Any, arguments: list[Any], platform: str) -> list[np.ndarray]:
+def spread(function: Any, arguments: list[Any], is_manual: bool) -> tuple[Any, list[Any]]:
+    """Shards each argument's first even dimension over two devices. A `shard_map` makes each of them run the program."""
+    mesh = Mesh(jax.devices("hilo")[:2], "x")
+
+    def spec(array: Any) -> PartitionSpec:
+        first = next((dim for dim, size in enumerate(np.shape(array)) if size % 2 == 0 and size > 0), None)
+        return PartitionSpec() if first is None else PartitionSpec(*[None] * first, "x")
+
+    def through_shard_map(array: Any) -> Any:
+        return jax.shard_map(lambda shard: shard, mesh=mesh, in_specs=spec(array), out_specs=spec(array))(array)
+
+    def manual(*arrays: Any) -> Any:
+        return function(*jax.tree.map(through_shard_map, arrays))
+
+    placed = jax.tree.map(lambda array: jax.device_put(array, NamedSharding(mesh, spec(array))), arguments)
+    return manual if is_manual else function, placed
+
+
+def run(harness: Any, arguments: list[Any], platform: str, sharding: str | None = None) -> list[np.ndarray]:
+    function = harness.dyn_fun
+    if sharding:
+        function, arguments = spread(function, arguments, sharding == "shard_map")
     with jax.default_device(jax.devices(platform)[0]):
-        leaves = jax.tree.leaves(jax.jit(harness.dyn_fun)(*arguments))
-        assert all(leaf.device.platform == platform for leaf in leaves), "the harness ran on another platform"
+        leaves = jax.tree.leaves(jax.jit(function)(*arguments))
+        platforms = {device.platform for leaf in leaves for device in leaf.devices()}
+        assert platforms <= {platform}, "the harness ran on another platform"
         is_key = [jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key) for leaf in leaves]
         return [np.array(jax.random.key_data(leaf) if key else leaf) for leaf, key in zip(leaves, is_key)]
 
@@ -175,6 +199,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="chooses the sample")
     parser.add_argument("--filter", default="", help="a regular expression on the harness's name")
     parser.add_argument("--cache", type=Path, help="a folder that keeps XLA's results between runs")
+    parser.add_argument("--sharding", choices=["jit", "shard_map"], help="spread Hilo's arguments over two devices")
     parser.add_argument("--verbose", action="store_true", help="name each harness before it runs")
     options = parser.parse_args()
     if options.cache:
@@ -194,7 +219,7 @@ def main() -> int:
             counts["not run by XLA"] += 1
             continue
         try:
-            compare(harness, arguments, run(harness, arguments, "hilo"), expected)
+            compare(harness, arguments, run(harness, arguments, "hilo", options.sharding), expected)
             outcome, detail = ("listed but passed" if name in known else "agreed"), ""
         except Exception as error:  # noqa: BLE001
             outcome, detail = ("known failures" if name in known else "failed"), " ".join(str(error).split())[:400]

@@ -98,7 +98,7 @@ impl<'a> Bytecode<'a> {
             Encoding::Vhlo => self.vhlo_attribute(&mut data),
             Encoding::Builtin => self.builtin_attribute(&mut data),
             Encoding::Sdy => self.sdy_attribute(&mut data),
-            Encoding::Text | Encoding::Unknown => Ok(Attribute::Other),
+            Encoding::Stablehlo | Encoding::Text | Encoding::Unknown => Ok(Attribute::Other),
         }
     }
 

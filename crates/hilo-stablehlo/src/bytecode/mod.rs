@@ -40,6 +40,8 @@ enum Encoding {
     Builtin,
     Vhlo,
     Sdy,
+    /// Only for the tokens that pass into and out of sdy's ops.
+    Stablehlo,
     /// MLIR's text syntax, which a dialect may fall back on.
     Text,
     Unknown,
@@ -134,6 +136,7 @@ impl<'a> Bytecode<'a> {
                 "builtin" => Encoding::Builtin,
                 "vhlo" => Encoding::Vhlo,
                 "sdy" => Encoding::Sdy,
+                "stablehlo" => Encoding::Stablehlo,
                 _ => Encoding::Unknown,
             };
             for _ in 0..sizes.size()? {

@@ -38,7 +38,7 @@ impl<'a> Bytecode<'a> {
         }
         match (encoding, data.varint()?) {
             (Encoding::Vhlo, 20) | (Encoding::Builtin, 13) => self.tensor_type(&mut data).map(Type::Tensor),
-            (Encoding::Vhlo, 22) | (Encoding::Builtin, 33) => Ok(Type::Token),
+            (Encoding::Vhlo, 22) | (Encoding::Builtin, 33) | (Encoding::Stablehlo, 0) => Ok(Type::Token),
             (Encoding::Vhlo, 23) | (Encoding::Builtin, 15) => data.list(TypeId::read).map(Type::Tuple),
             (Encoding::Vhlo, 21 | 25) | (Encoding::Builtin, 14 | 18) => Err(unsupported("dynamic shapes")),
             (Encoding::Vhlo, 41) => Err(unsupported("mutable buffers")),

@@ -7,7 +7,7 @@ use hilo_ir::{Alias, ArrayLiteral, BufferDonor, HloModule, Op, Shape};
 use super::shards::uneven;
 use super::{Converter, Scope, check_count};
 use crate::bytecode::AttributeId;
-use crate::error::{Result, unsupported};
+use crate::error::{Result, invalid, unsupported};
 use crate::export::Export;
 use crate::tiling::Tiling;
 
@@ -105,7 +105,13 @@ impl Converter<'_> {
                 None => self.value(&mut scope, value).map(|whole| (scope.shape(whole).clone(), None))?,
             };
             let placement = self.placement(shape, result_attributes.get(index).copied(), hinted)?;
-            roots.push(self.shard(&mut scope, value, placement.tiling.as_ref().filter(|_| self.is_partitioned))?);
+            let root = self.shard(&mut scope, value, placement.tiling.as_ref().filter(|_| self.is_partitioned))?;
+            // Callers cut and label results by their placements, which the verifier never sees.
+            let expected = if self.is_partitioned { placement.shard_shape() } else { placement.shape.clone() };
+            if *scope.shape(root) != expected {
+                return Err(invalid(format_args!("result {index} is {}, not {expected}", scope.shape(root))));
+            }
+            roots.push(root);
             results.push(placement);
         }
 

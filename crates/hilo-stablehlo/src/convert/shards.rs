@@ -135,8 +135,8 @@ impl<'a> Converter<'a> {
             // A loop's results line up with its operands. Looking at a few others keeps wide ops linear.
             let candidates = op.operands.get(index).into_iter().chain(op.operands.iter().take(8));
             let mut hints = candidates.filter_map(|operand| self.hints.get(operand));
-            if let Some(hint) = hints.find(|(shape, tiling)| tiling.is_some() && shape.dims() == array.dims()) {
-                self.hints.insert(result, hint.clone());
+            if let Some((_, tiling)) = hints.find(|(shape, tiling)| tiling.is_some() && shape.dims() == array.dims()) {
+                self.hints.insert(result, (array.clone(), tiling.clone()));
             }
         }
         Ok(())
