@@ -98,6 +98,54 @@ def test_platform_dependent_takes_its_own_branch_then_the_default_then_the_cpus(
         taken("cuda", "tpu")
 
 
+def test_ordered_callbacks_inside_shard_map_keep_each_shards_order():
+    seen = []
+
+    def body(x):
+        for step in range(3):
+            io_callback(lambda value: seen.append(int(value[0])), None, x + step, ordered=True)
+
+    jax.jit(jax.shard_map(body, mesh=Mesh(jax.devices(), "x"), in_specs=P("x"), out_specs=None))(jnp.arange(4) * 10)
+    jax.effects_barrier()
+    assert sorted(seen, key=lambda value: value // 10) == [10 * shard + step for shard in range(4) for step in range(3)]
+
+
+@pytest.mark.parametrize("function", [lambda x: x > 9, lambda x: x.astype(np.int32), lambda x: x * 1j])
+def test_a_sharded_result_has_its_own_element_type(function):
+    sharding = NamedSharding(mesh(), P("x", "y"))
+    expected = np.asarray(function(jnp.asarray(GRID)))
+    for wrap in lambda f: f, lambda f: lambda x: f(jax.shard_map(jnp.abs, mesh=mesh(), in_specs=P(), out_specs=P())(x)):
+        result = jax.jit(wrap(function))(jax.device_put(GRID, sharding))
+        assert_sharded(result, expected, result.sharding)
+        assert_array_equal(jnp.where(result != 0, result, result), expected, strict=True)
+
+
+def test_xlas_flag_for_cpu_devices_counts():
+    done = in_new_process(
+        "import jax; print(jax.device_count(), jax.default_backend())",
+        JAX_PLATFORMS="hilo",
+        XLA_FLAGS="--xla_force_host_platform_device_count=3",
+    )
+    assert done.stdout == "3 hilo\n"
+
+
+def test_a_primitive_with_only_a_cpu_rule_uses_it():
+    from jax.experimental.sparse.linalg import spsolve
+
+    assert_allclose(spsolve(jnp.array([2.0, 4.0]), jnp.arange(2), jnp.arange(3), jnp.ones(2)), [0.5, 0.25])
+
+
+@pytest.mark.parametrize("platforms", [["cpu"], ["tpu", "cpu"]])
+def test_an_export_for_the_cpu_can_be_called(platforms):
+    def function(x):
+        return lax.platform_dependent(x, cpu=jnp.linalg.inv, default=jnp.negative)
+
+    matrix = np.diag(np.float32([2, 4]))
+    result = jax.export.export(jax.jit(function), platforms=platforms)(matrix).call(matrix)
+    assert result.device.platform == "hilo"
+    assert_allclose(result, np.diag([0.5, 0.25]))
+
+
 def test_memory_kinds_are_kept():
     pinned = jnp.zeros(1).sharding.with_memory_kind("pinned_host")
     assert jax.device_put(GRID, pinned).sharding.memory_kind == "pinned_host"

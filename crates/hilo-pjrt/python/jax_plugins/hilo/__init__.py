@@ -1,6 +1,7 @@
 """Registers Hilo as the JAX platform `hilo`. JAX finds this module and calls `initialize` by itself."""
 
 import os
+import re
 from pathlib import Path
 
 import jax
@@ -17,10 +18,14 @@ OPTIONS = ("backend", "devices", "threads", "strict")
 
 
 def client_options() -> dict[str, str]:
-    """The options set in the environment, as HILO_BACKEND and so on."""
+    """The options set in the environment, as HILO_BACKEND and so on, and the CPU devices that JAX was asked for."""
     options = {name: value for name in OPTIONS if (value := os.environ.get(f"HILO_{name.upper()}"))}
+    if options.get("backend") == "gpu":
+        return options
     if jax.config.jax_num_cpu_devices > 0:
         options.setdefault("devices", str(jax.config.jax_num_cpu_devices))
+    elif counts := re.findall(r"--xla_force_host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", "")):
+        options.setdefault("devices", counts[-1])
     return options
 
 

@@ -4,10 +4,27 @@ import dataclasses
 import functools
 from typing import Any
 
+import jax.interpreters.mlir
 from jax._src import callback, checkify, core, debugging
+from jax._src.export import _export
 from jax._src.interpreters import mlir
 from jax._src.lax import linalg
 from jax._src.lax.control_flow import conditionals
+
+
+class Rules(dict[core.Primitive, Any]):
+    """Hilo's own rules. A primitive that has no general rule, perhaps one defined later, gets the CPU's."""
+
+    def get(self, primitive: core.Primitive, default: Any = None) -> Any:
+        if super().__contains__(primitive) or primitive in mlir._lowerings:
+            return super().get(primitive, default)
+        return mlir._platform_specific_lowerings["cpu"].get(primitive, default)
+
+    def __contains__(self, primitive: Any) -> bool:
+        return self.get(primitive) is not None
+
+    def __missing__(self, primitive: core.Primitive) -> Any:
+        return mlir._platform_specific_lowerings["cpu"][primitive]
 
 
 def register(platform: str) -> None:
@@ -19,9 +36,10 @@ def register(platform: str) -> None:
     algebra = [value for value in vars(linalg).values() if isinstance(value, core.Primitive) and value not in has_op]
     callbacks = [debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p]
     rules = mlir._platform_specific_lowerings
-    rules[platform].update({p: rules["cpu"][p] for p in algebra + callbacks if p in rules["cpu"]})
+    rules[platform] = Rules({p: rules["cpu"][p] for p in algebra + callbacks if p in rules["cpu"]} | rules[platform])
 
     route_callbacks_through_send_and_recv(platform)
+    accept_cpu_exports(platform)
     fall_back_on_cpu_branch(platform, conditionals.platform_index_p, "platforms")
     fall_back_on_cpu_branch(platform, conditionals.cond_p, "branches_platforms")
 
@@ -40,16 +58,27 @@ def fall_back_on_cpu_branch(platform: str, primitive: core.Primitive, parameter:
     mlir._lowerings[primitive] = dataclasses.replace(general, rule=rule)
 
 
-class AsIfForTpu:
-    """A module's context, except that it names the one platform whose callbacks use `send` and `recv`."""
+class AsIfFor:
+    """A module's context, except that it names another platform."""
 
-    platforms = ("tpu",)
-
-    def __init__(self, context: mlir.ModuleContext) -> None:
-        self._context = context
+    def __init__(self, platform: str, context: mlir.ModuleContext) -> None:
+        self.platforms, self._context = (platform,), context
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
+
+
+def accept_cpu_exports(platform: str) -> None:
+    """A function that was exported for the CPU, and not for Hilo, can be called."""
+    general = mlir._lowerings[_export.call_exported_p]
+
+    def rule(ctx: Any, *args: Any, exported: Any, **parameters: Any) -> Any:
+        is_ours = tuple(ctx.module_context.platforms) == (platform,)
+        if is_ours and platform not in exported.platforms and "cpu" in exported.platforms:
+            ctx = dataclasses.replace(ctx, module_context=AsIfFor("cpu", ctx.module_context), platforms=None)
+        return general.rule(ctx, *args, exported=exported, **parameters)
+
+    mlir._lowerings[_export.call_exported_p] = dataclasses.replace(general, rule=rule)
 
 
 def route_callbacks_through_send_and_recv(platform: str) -> None:
@@ -58,9 +87,10 @@ def route_callbacks_through_send_and_recv(platform: str) -> None:
     @functools.wraps(original)
     def emit_python_callback(ctx: Any, *args: Any, **kwargs: Any) -> Any:
         if tuple(ctx.module_context.platforms) == (platform,):
-            ctx = dataclasses.replace(ctx, module_context=AsIfForTpu(ctx.module_context))
+            # Only the TPU's callbacks use `send` and `recv`.
+            ctx = dataclasses.replace(ctx, module_context=AsIfFor("tpu", ctx.module_context))
             # Outside shard_map Hilo computes on whole arrays, so there are no shards to call back with.
             kwargs["partitioned"] = False
         return original(ctx, *args, **kwargs)
 
-    callback.emit_python_callback = emit_python_callback
+    callback.emit_python_callback = jax.interpreters.mlir.emit_python_callback = emit_python_callback
