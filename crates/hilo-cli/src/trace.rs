@@ -15,15 +15,16 @@ pub fn write(out: &mut dyn Write, module: &str, steps: &[StepReport], calls: &[C
         by_name.insert(step.name.as_str(), step);
         pending.extend(&step.children);
     }
-    let title = json!({ "ph": "M", "pid": 1, "tid": 1, "name": "thread_name", "args": { "name": module } });
-    write!(out, "{{\"displayTimeUnit\": \"ns\", \"traceEvents\": [\n{title}")?;
+    let [process, thread] = [("process_name", module), ("thread_name", "thunks")]
+        .map(|(what, name)| json!({ "ph": "M", "pid": 1, "tid": 1, "name": what, "args": { "name": name } }));
+    write!(out, "{{\"displayTimeUnit\": \"ns\", \"traceEvents\": [\n{process},\n{thread}")?;
     for (call, (start, end)) in calls.iter().zip(spans(calls)) {
         let (start, duration) = (start as f64 / 1e3, (end - start) as f64 / 1e3);
         let mut event = json!({ "ph": "X", "pid": 1, "tid": 1, "name": call.name, "ts": start, "dur": duration });
         if let Some(step) = by_name.get(call.name.as_str()).filter(|_| call.depth > 0) {
             let rate = |amount: f64| (amount / call.elapsed.as_nanos().max(1) as f64 * 10.0).round() / 10.0;
-            // Viewers colour slices by name, so equal work looks alike.
-            event["name"] = json!(step.summary);
+            // Viewers colour slices by name, so equal work looks alike. A narrow slice shows only the name's start.
+            event["name"] = json!(step.summary.trim_start_matches("rows: "));
             event["args"] = json!({
                 "thunk": step.name,
                 "results": shapes(step),
@@ -31,6 +32,12 @@ pub fn write(out: &mut dyn Write, module: &str, steps: &[StepReport], calls: &[C
                 "GFLOP/s": rate(step.flops),
                 "GB/s": rate(step.bytes),
             });
+            if step.children.is_empty() {
+                for (name, amount) in [("GFLOP/s", step.flops), ("GB/s", step.bytes)] {
+                    let point = json!({ "ph": "C", "pid": 1, "name": name, "ts": start, "args": { "": rate(amount) } });
+                    write!(out, ",\n{point}")?;
+                }
+            }
         }
         write!(out, ",\n{event}")?;
     }

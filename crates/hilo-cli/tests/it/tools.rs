@@ -69,7 +69,9 @@ fn a_profile_has_rates_source_ops_and_a_trace() {
     let folder = Folder::with_module(FOLDABLE);
     assert_has(&folder.prints("profile m.hlo --trace trace.json"), &["GFLOP/s", "GB/s", "scaled", "jit(f)/mul"]);
     let trace: serde_json::Value = serde_json::from_slice(&folder.read("trace.json")).unwrap();
-    let [_, thunk, run] = &trace["traceEvents"].as_array().unwrap()[..] else { panic!("{trace}") };
+    let [process, _, flops, bytes, thunk, run] = &trace["traceEvents"].as_array().unwrap()[..] else {
+        panic!("{trace}")
+    };
     assert!(thunk["args"]["thunk"] == "scaled" && run["name"] == "run");
     let number = |event: &serde_json::Value, key: &str| event[key].as_f64().unwrap();
     assert!(number(run, "ts") <= number(thunk, "ts") && number(run, "dur") >= number(thunk, "dur"));
@@ -77,6 +79,8 @@ fn a_profile_has_rates_source_ops_and_a_trace() {
     let rate = |amount: f64| amount / (number(thunk, "dur") * 1e3);
     assert!((number(&thunk["args"], "GFLOP/s") - rate(64.0)).abs() < 0.06);
     assert!((number(&thunk["args"], "GB/s") - rate(512.0)).abs() < 0.06);
+    assert!(flops["args"][""] == thunk["args"]["GFLOP/s"] && bytes["args"][""] == thunk["args"]["GB/s"]);
+    assert_eq!(process["name"], "process_name");
     assert_has(&folder.fails("profile m.hlo --backend interpreter"), &["no thunks"]);
 }
 
