@@ -3,7 +3,9 @@
 use faer::{Mat, MatRef, c64};
 
 use crate::error::{Error, Result};
+use crate::matrices;
 use crate::scalar::Scalar;
+use crate::threads::Threads;
 
 /// The element types that routines take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +34,15 @@ impl Kind {
         matches!(self, Self::F32 | Self::C64)
     }
 
+    /// The bytes of one element.
+    pub(crate) fn size(self) -> usize {
+        match self {
+            Self::S32 | Self::F32 => 4,
+            Self::F64 | Self::C64 => 8,
+            Self::C128 => 16,
+        }
+    }
+
     /// The kind of this precision in which a `T` is stored.
     fn holding<T: Scalar>(self) -> Self {
         match (T::IS_REAL, self.is_single()) {
@@ -42,7 +53,7 @@ impl Kind {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(self, bytes: &[u8], at: usize) -> c64 {
         let single = |at: usize| f64::from(f32::from_le_bytes(bytes.as_chunks().0[at]));
         let double = |at: usize| f64::from_le_bytes(bytes.as_chunks().0[at]);
@@ -55,20 +66,21 @@ impl Kind {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(self, bytes: &mut [u8], at: usize, z: c64) {
         match self {
             Self::S32 => bytes.as_chunks_mut().0[at] = (z.re as i32).to_le_bytes(),
             Self::F32 => bytes.as_chunks_mut().0[at] = (z.re as f32).to_le_bytes(),
             Self::F64 => bytes.as_chunks_mut().0[at] = z.re.to_le_bytes(),
-            Self::C64 | Self::C128 => {
-                let part = self.holding::<f64>();
-                part.set(bytes, 2 * at, z.re.into());
-                part.set(bytes, 2 * at + 1, z.im.into());
-            }
+            Self::C64 => bytes.as_chunks_mut().0[2 * at..][..2]
+                .copy_from_slice(&[z.re as f32, z.im as f32].map(f32::to_le_bytes)),
+            Self::C128 => bytes.as_chunks_mut().0[2 * at..][..2].copy_from_slice(&[z.re, z.im].map(f64::to_le_bytes)),
         }
     }
 }
+
+/// Gives an integer or boolean attribute by name.
+pub type Attributes<'a> = &'a (dyn Fn(&str) -> Option<i64> + Sync);
 
 /// One item of a call's batch. Every access checks the array's type and dimensions.
 pub(crate) struct Item<'call, 'data> {
@@ -76,8 +88,11 @@ pub(crate) struct Item<'call, 'data> {
     pub batch: &'call [usize],
     pub index: usize,
     pub operands: &'call [Array<'call, &'call [u8]>],
+    /// The item whose results these bytes start with.
+    pub first_written: usize,
     pub results: &'call mut [Array<'data, &'data mut [u8]>],
-    pub attributes: &'call dyn Fn(&str) -> Option<i64>,
+    pub attributes: Attributes<'call>,
+    pub threads: Threads<'call>,
 }
 
 /// The dimensions of one item of an array, if they are as expected: `None` stands for any size.
@@ -109,8 +124,7 @@ impl Item<'_, '_> {
 
     pub fn matrix<T: Scalar>(&self, operand: usize, expected: [Option<usize>; 2]) -> Result<Mat<T>> {
         let ([rows, columns], bytes) = (self.dims(operand, expected)?, self.operands[operand].bytes);
-        let first = self.index * rows * columns;
-        Ok(Mat::from_fn(rows, columns, |i, j| T::from_complex(self.kind.get(bytes, first + i * columns + j))))
+        Ok(matrices::read(self.kind, &bytes[self.index * rows * columns * self.kind.size()..], [rows, columns]))
     }
 
     pub fn square<T: Scalar>(&self, operand: usize) -> Result<Mat<T>> {
@@ -139,9 +153,9 @@ impl Item<'_, '_> {
     }
 
     pub fn put_matrix<T: Scalar>(&mut self, result: usize, matrix: MatRef<'_, T>) -> Result {
-        let (rows, columns) = matrix.shape();
-        let values = (0..rows).flat_map(|i| (0..columns).map(move |j| matrix[(i, j)].complex()));
-        self.put(result, self.kind.holding::<T>(), [rows, columns], values)
+        let kind = self.kind.holding::<T>();
+        matrices::write(kind, self.room(result, kind, [matrix.nrows(), matrix.ncols()])?, matrix);
+        Ok(())
     }
 
     pub fn put_vector<T: Scalar>(&mut self, result: usize, vector: &[T]) -> Result {
@@ -169,10 +183,16 @@ impl Item<'_, '_> {
         dims: [usize; N],
         values: impl Iterator<Item = c64>,
     ) -> Result {
-        check(("result", result), self.results.get(result), kind, self.batch, dims.map(Some))?;
-        let first = self.index * dims.iter().product::<usize>();
-        values.enumerate().for_each(|(at, z)| kind.set(self.results[result].bytes, first + at, z));
+        let bytes = self.room(result, kind, dims)?;
+        values.enumerate().for_each(|(at, z)| kind.set(bytes, at, z));
         Ok(())
+    }
+
+    /// A result's bytes from this item's on, if it has this type and these dimensions.
+    fn room<const N: usize>(&mut self, result: usize, kind: Kind, dims: [usize; N]) -> Result<&mut [u8]> {
+        check(("result", result), self.results.get(result), kind, self.batch, dims.map(Some))?;
+        let start = (self.index - self.first_written) * dims.iter().product::<usize>() * kind.size();
+        Ok(&mut self.results[result].bytes[start..])
     }
 
     /// An attribute that holds one of LAPACK's option letters.

@@ -6,13 +6,13 @@ use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place_with_conj as solve_lower,
     solve_unit_lower_triangular_in_place_with_conj as solve_unit_lower,
 };
-use faer::perm::swap_rows_idx;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Conj, Mat, MatMut, Par};
 
 use crate::arrays::Item;
 use crate::error::Result;
-use crate::scalar::{Scalar, adjoint, hermitian, subtract_product};
+use crate::scalar::{Scalar, adjoint, hermitian, subtract_product, vectorised};
+use crate::threads::{Threads, for_columns};
 
 /// The most pivots that are eliminated one by one, rather than by halving.
 const LU_LEAF: usize = 8;
@@ -20,46 +20,65 @@ const LU_LEAF: usize = 8;
 pub(crate) fn getrf<T: Scalar>(item: &mut Item<'_, '_>) -> Result {
     let mut a = item.matrix::<T>(0, [None; 2])?;
     let mut pivots = vec![0; a.nrows().min(a.ncols())];
-    lu(a.as_mut(), &mut pivots);
+    lu(a.as_mut(), &mut pivots, item.threads);
     item.put_matrix(0, a.as_ref())?;
     item.put_positions(1, &pivots)?;
     item.put_info(2, (0..pivots.len()).find(|&i| a[(i, i)] == T::ZERO))
 }
 
 /// faer's own LU divides by a zero pivot, where LAPACK goes on and gives a singular matrix its factors.
-fn lu<T: Scalar>(mut a: MatMut<'_, T>, pivots: &mut [usize]) {
+fn lu<T: Scalar>(a: MatMut<'_, T>, pivots: &mut [usize], threads: Threads<'_>) {
     if pivots.len() <= LU_LEAF {
-        for (k, pivot) in pivots.iter_mut().enumerate() {
-            *pivot = (k..a.nrows()).fold(k, |best, i| if a[(i, k)].size() > a[(best, k)].size() { i } else { best });
-            swap_rows_idx(a.rb_mut(), k, *pivot);
-            let divisor = a[(k, k)];
-            let (_, top, mut left, rest) = a.rb_mut().split_at_mut(k + 1, k + 1);
-            if divisor != T::ZERO {
-                left.rb_mut().col_mut(k).iter_mut().for_each(|x| *x = x.over(divisor));
-            }
-            subtract_product(rest, T::ONE, left.rb().subcols(k, 1), top.rb().subrows(k, 1));
-        }
-        return;
+        return vectorised(
+            #[inline(always)]
+            || eliminate(a, pivots),
+        );
     }
     let half = pivots.len() / 2;
     let ((first, second), (mut left, mut right)) = (pivots.split_at_mut(half), a.split_at_col_mut(half));
-    lu(left.rb_mut(), first);
-    swap_rows(right.rb_mut(), first);
-    let ((corner, mut below), (mut top, mut rest)) = (left.split_at_row_mut(half), right.split_at_row_mut(half));
-    solve_unit_lower(corner.rb(), Conj::No, top.rb_mut(), Par::Seq);
-    subtract_product(rest.rb_mut(), T::ONE, below.rb(), top.rb());
-    lu(rest, second);
-    swap_rows(below.rb_mut(), second);
+    lu(left.rb_mut(), first, threads);
+    let (corner, mut below) = left.split_at_row_mut(half);
+    let (work, factors) = (half * right.nrows(), below.rb());
+    for_columns(threads, right.rb_mut(), work, |mut block| {
+        columns(block.rb_mut()).for_each(|column| swap_rows(column, first));
+        let (mut top, rest) = block.split_at_row_mut(half);
+        solve_unit_lower(corner.rb(), Conj::No, top.rb_mut(), Par::Seq);
+        subtract_product(rest, T::ONE, factors, top.rb());
+    });
+    lu(right.get_mut(half.., ..), second, threads);
+    columns(below.rb_mut()).for_each(|column| swap_rows(column, second));
     second.iter_mut().for_each(|pivot| *pivot += half);
 }
 
-/// Column by column, which is the order of memory.
-fn swap_rows<T: Scalar>(a: MatMut<'_, T>, pivots: &[usize]) {
-    for mut column in a.col_iter_mut() {
-        for (row, &pivot) in pivots.iter().enumerate() {
-            (column[row], column[pivot]) = (column[pivot], column[row]);
+/// Finishes each column from those before it, in one visit.
+#[inline(always)]
+fn eliminate<T: Scalar>(mut a: MatMut<'_, T>, pivots: &mut [usize]) {
+    for j in 0..a.ncols() {
+        let (mut done, rest) = a.rb_mut().split_at_col_mut(j);
+        let Some(column) = columns(rest).next() else { return };
+        swap_rows(column, &pivots[..j.min(pivots.len())]);
+        for (k, factors) in columns(done.rb_mut()).enumerate().take(pivots.len()) {
+            let above = column[k];
+            column[k + 1..].iter_mut().zip(&factors[k + 1..]).for_each(|(x, &factor)| *x = *x - factor * above);
+        }
+        let Some(pivot) = pivots.get_mut(j) else { continue };
+        let sizes = column.iter().map(|x| x.size()).enumerate().skip(j);
+        *pivot = sizes.reduce(|best, next| if next.1 > best.1 { next } else { best }).map_or(j, |best| best.0);
+        columns(done).for_each(|earlier| earlier.swap(j, *pivot));
+        column.swap(j, *pivot);
+        let divisor = column[j];
+        if divisor != T::ZERO {
+            column[j + 1..].iter_mut().for_each(|x| *x = x.over(divisor));
         }
     }
+}
+
+fn columns<T>(a: MatMut<'_, T>) -> impl Iterator<Item = &mut [T]> {
+    a.col_iter_mut().map(|column| column.try_as_col_major_mut().expect("the matrix is column-major").as_slice_mut())
+}
+
+fn swap_rows<T>(column: &mut [T], pivots: &[usize]) {
+    pivots.iter().enumerate().for_each(|(row, &pivot)| column.swap(row, pivot));
 }
 
 pub(crate) fn potrf<T: Scalar>(item: &mut Item<'_, '_>) -> Result {

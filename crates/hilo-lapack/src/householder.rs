@@ -7,6 +7,7 @@ use faer::{ColMut, Mat, MatMut, MatRef};
 use crate::arrays::Item;
 use crate::error::{Error, Result};
 use crate::scalar::{Scalar, adjoint, product, subtract_product};
+use crate::threads::{Threads, for_columns};
 
 /// How many reflectors are applied by one pair of matrix products.
 const BLOCK: usize = 32;
@@ -43,7 +44,13 @@ pub(crate) fn reflect<T: Scalar>(v: MatRef<'_, T>, tau: T, c: MatMut<'_, T>) {
 }
 
 /// Multiplies `c` from the left by the product of the reflectors, or by its adjoint.
-fn reflect_block<T: Scalar>(packed: MatRef<'_, T>, taus: &[T], is_adjoint: bool, c: MatMut<'_, T>) {
+fn reflect_block<T: Scalar>(
+    packed: MatRef<'_, T>,
+    taus: &[T],
+    is_adjoint: bool,
+    c: MatMut<'_, T>,
+    threads: Threads<'_>,
+) {
     // The product is `I - v t v'`, with `t` upper triangular.
     let v = unpack(packed);
     let (gram, mut t) = (product(v.adjoint(), v.as_ref()), Mat::<T>::zeros(taus.len(), taus.len()));
@@ -53,19 +60,34 @@ fn reflect_block<T: Scalar>(packed: MatRef<'_, T>, taus: &[T], is_adjoint: bool,
         }
         t[(j, j)] = tau;
     }
-    let (t, w) = (if is_adjoint { adjoint(t.as_ref()) } else { t }, product(v.adjoint(), c.rb()));
-    subtract_product(c, T::ONE, v.as_ref(), product(t.as_ref(), w.as_ref()).as_ref());
+    let t = if is_adjoint { adjoint(t.as_ref()) } else { t };
+    for_columns(threads, c, 2 * v.nrows() * v.ncols(), |c| {
+        let w = product(v.adjoint(), c.rb());
+        subtract_product(c, T::ONE, v.as_ref(), product(t.as_ref(), w.as_ref()).as_ref());
+    });
 }
 
 /// Multiplies `c` from the left by the `Q` of these reflectors, or by its adjoint.
-pub(crate) fn apply_q<T: Scalar>(packed: MatRef<'_, T>, taus: &[T], is_adjoint: bool, mut c: MatMut<'_, T>) {
+pub(crate) fn apply_q<T: Scalar>(
+    packed: MatRef<'_, T>,
+    taus: &[T],
+    is_adjoint: bool,
+    mut c: MatMut<'_, T>,
+    threads: Threads<'_>,
+) {
     let mut starts: Vec<usize> = (0..taus.len()).step_by(BLOCK).collect();
     if !is_adjoint {
         starts.reverse();
     }
     for start in starts {
         let end = taus.len().min(start + BLOCK);
-        reflect_block(packed.get(start.., start..end), &taus[start..end], is_adjoint, c.rb_mut().get_mut(start.., ..));
+        reflect_block(
+            packed.get(start.., start..end),
+            &taus[start..end],
+            is_adjoint,
+            c.rb_mut().get_mut(start.., ..),
+            threads,
+        );
     }
 }
 
@@ -85,7 +107,7 @@ pub(crate) fn geqrf<T: Scalar>(item: &mut Item<'_, '_>) -> Result {
         let (mut panel, rest) = a.as_mut().get_mut(start.., start..).split_at_col_mut(width);
         taus.extend((0..width).map(|k| eliminate(panel.rb_mut(), k)));
         if rest.ncols() > 0 {
-            reflect_block(panel.rb(), &taus[start..], true, rest);
+            reflect_block(panel.rb(), &taus[start..], true, rest, item.threads);
         }
     }
     item.put_matrix(0, a.as_ref())?;
@@ -131,7 +153,17 @@ fn reflectors<T: Scalar>(item: &Item<'_, '_>) -> Result<(Mat<T>, Vec<T>)> {
 pub(crate) fn orgqr<T: Scalar>(item: &mut Item<'_, '_>) -> Result {
     let (packed, taus) = reflectors::<T>(item)?;
     let mut q = Mat::identity(packed.nrows(), packed.ncols());
-    apply_q(packed.as_ref(), &taus, false, q.as_mut());
+    // A block of reflectors leaves the identity's columns before its own as they are.
+    for start in (0..taus.len()).step_by(BLOCK).rev() {
+        let end = taus.len().min(start + BLOCK);
+        reflect_block(
+            packed.get(start.., start..end),
+            &taus[start..end],
+            false,
+            q.get_mut(start.., start..),
+            item.threads,
+        );
+    }
     item.put_matrix(0, q.as_ref())
 }
 
@@ -142,6 +174,6 @@ pub(crate) fn ormqr<T: Scalar>(item: &mut Item<'_, '_>) -> Result {
     // `c q` is `(q' c')'`.
     let turn = |c: Mat<T>| if is_left { c } else { adjoint(c.as_ref()) };
     let mut c = turn(c);
-    apply_q(packed.as_ref(), &taus, item.flag("transpose")? == is_left, c.as_mut());
+    apply_q(packed.as_ref(), &taus, item.flag("transpose")? == is_left, c.as_mut(), item.threads);
     item.put_matrix(0, turn(c).as_ref())
 }

@@ -6,7 +6,7 @@
 //! rounded once, which halves the generic code.
 //!
 //! ```
-//! use hilo_lapack::internal::{Array, Kind, Routine};
+//! use hilo_lapack::internal::{ALONE, Array, Kind, Routine};
 //!
 //! let (matrix, mut factor, mut info) = (9f64.to_ne_bytes(), [0; 8], [0; 4]);
 //! let operands = [Array { kind: Kind::F64, dims: &[1, 1], bytes: &matrix[..] }];
@@ -15,7 +15,7 @@
 //!     Array { kind: Kind::S32, dims: &[], bytes: &mut info[..] },
 //! ];
 //! let cholesky = Routine::find("lapack_dpotrf_ffi").unwrap();
-//! cholesky.call(&operands, &mut results, &|name| (name == "uplo").then_some(b'L'.into()))?;
+//! cholesky.call(&operands, &mut results, &|name| (name == "uplo").then_some(b'L'.into()), ALONE)?;
 //! assert_eq!(f64::from_ne_bytes(factor), 3.0);
 //! # Ok::<(), hilo_lapack::internal::Error>(())
 //! ```
@@ -25,6 +25,7 @@ mod eigenvectors;
 mod error;
 mod factor;
 mod householder;
+mod matrices;
 mod reduce;
 mod routine;
 mod scalar;
@@ -32,6 +33,7 @@ mod schur;
 mod spectral;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod tridiagonal;
 
 /// For Hilo's other crates only; nothing here is stable.
@@ -40,4 +42,5 @@ pub mod internal {
     pub use crate::arrays::{Array, Kind};
     pub use crate::error::Error;
     pub use crate::routine::Routine;
+    pub use crate::threads::{ALONE, Threads};
 }

@@ -1,11 +1,18 @@
 //! Routines by their custom-call targets.
 
+use std::ops::Range;
+
 use faer::c64;
 
-use crate::arrays::{Array, Item, Kind};
+use crate::arrays::{Array, Attributes, Item, Kind};
 use crate::error::{Error, Result};
 use crate::scalar::Scalar;
+use crate::threads::{ALONE, Threads, map_parts};
 use crate::{eigenvectors, factor, householder, reduce, schur, spectral, tridiagonal};
+
+/// The elements of a batch's matrices that are worth handing to another thread.
+const PART_ELEMENTS: usize = 1 << 10;
+const MAX_PARTS: usize = 256;
 
 type Function = fn(&mut Item<'_, '_>) -> Result;
 
@@ -58,12 +65,13 @@ impl Routine {
         Some(Self { kind: Some(kind), functions: [function; 2], matrix: if name == "gtsv" { 3 } else { 0 } })
     }
 
-    /// Writes all of every result. `attributes` gives an integer or boolean attribute by name.
+    /// Writes all of every result.
     pub fn call<'data>(
         &self,
         operands: &[Array<'_, &[u8]>],
         results: &mut [Array<'data, &'data mut [u8]>],
-        attributes: &dyn Fn(&str) -> Option<i64>,
+        attributes: Attributes<'_>,
+        threads: Threads<'_>,
     ) -> Result {
         let (role, index) = ("operand", self.matrix);
         let matrix = operands.get(index).ok_or(Error::Missing { role, index })?;
@@ -79,6 +87,32 @@ impl Routine {
         let batch = &matrix.dims[..matrix.dims.len().saturating_sub(2)];
         let count = batch.iter().fold(1usize, |count, &size| count.saturating_mul(size));
         let function = self.functions[usize::from(kind.is_complex())];
-        (0..count).try_for_each(|index| function(&mut Item { kind, batch, index, operands, results, attributes }))
+        let run = |items: Range<usize>, results: &mut [Array<'data, &'data mut [u8]>], threads| {
+            let first_written = items.start;
+            items.into_iter().try_for_each(|index| {
+                function(&mut Item { kind, batch, index, operands, first_written, results, attributes, threads })
+            })
+        };
+        let parts = (matrix.bytes.len() / kind.size() / PART_ELEMENTS).min(count).min(MAX_PARTS);
+        // A result of another batch cannot be cut, and is an error if the routine writes it.
+        if parts < 2 || !results.iter().all(|result| result.dims.starts_with(batch)) {
+            return run(0..count, results, threads);
+        }
+        let parts = (0..parts).map(|part| part * count / parts..(part + 1) * count / parts);
+        let parts = parts.map(|items| (take_items(results, batch.len(), items.len()), items)).collect();
+        map_parts(threads, parts, |(mut results, items)| run(items, &mut results, ALONE)).into_iter().collect()
     }
+}
+
+/// Cuts the bytes of the next `count` items off the front of each result.
+fn take_items<'data>(
+    results: &mut [Array<'data, &'data mut [u8]>],
+    batch_rank: usize,
+    count: usize,
+) -> Vec<Array<'data, &'data mut [u8]>> {
+    let take = |result: &mut Array<'data, &'data mut [u8]>| {
+        let size = count * result.dims[batch_rank..].iter().product::<usize>() * result.kind.size();
+        Array { kind: result.kind, dims: result.dims, bytes: result.bytes.split_off_mut(..size).unwrap_or_default() }
+    };
+    results.iter_mut().map(take).collect()
 }

@@ -45,6 +45,10 @@ impl Scalar for f64 {
     fn over(self, divisor: Self) -> Self {
         self / divisor
     }
+
+    fn size(self) -> f64 {
+        self.abs()
+    }
 }
 
 impl Scalar for c64 {
@@ -63,6 +67,12 @@ impl Scalar for c64 {
         let scale = divisor.re.abs().max(divisor.im.abs());
         self.unscale(scale) / divisor.unscale(scale)
     }
+}
+
+/// Runs `work` compiled for wide vectors, if the processor has them. Only what is inlined into it gains.
+#[inline(always)]
+pub(crate) fn vectorised(work: impl FnOnce()) {
+    pulp::Arch::new().dispatch(work)
 }
 
 pub(crate) fn product<T: Scalar>(
@@ -100,10 +110,10 @@ pub(crate) fn hermitian<T: Scalar>(lower: MatRef<'_, T>) -> Mat<T> {
 /// Scales a matrix by a power of two so that products of its elements stay in range, and gives the factor that undoes
 /// it. `None` if an element is not finite.
 pub(crate) fn normalise<T: Scalar>(a: &mut Mat<T>) -> Option<f64> {
-    let mut largest = 0.0f64;
-    for z in (0..a.ncols()).flat_map(|j| a.col_as_slice(j)).map(|x| x.complex()) {
-        largest = z.is_finite().then(|| largest.max(z.re.abs()).max(z.im.abs()))?;
-    }
+    // The bits of magnitudes are ordered as they are, with infinity and NaN last.
+    let bits = |x: &T| x.complex().re.abs().to_bits().max(x.complex().im.abs().to_bits());
+    let largest = (0..a.ncols()).filter_map(|j| a.col_as_slice(j).iter().map(bits).max()).max();
+    let largest = Some(f64::from_bits(largest.unwrap_or(0))).filter(|largest| largest.is_finite())?;
     let exponent = if largest == 0.0 { 0 } else { largest.log2().clamp(-1000.0, 1000.0) as i32 };
     scale(a, 2f64.powi(-exponent));
     Some(2f64.powi(exponent))

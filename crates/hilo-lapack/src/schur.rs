@@ -8,8 +8,9 @@ use crate::arrays::Item;
 use crate::error::Result;
 use crate::householder::{apply_q, make_reflector};
 use crate::reduce::hessenberg;
-use crate::scalar::{Scalar, normalise, scale};
+use crate::scalar::{Scalar, normalise, scale, vectorised};
 use crate::spectral::FAILED;
+use crate::threads::ALONE;
 
 /// Sweeps with no deflation after which a shift is made up, to break a cycle.
 const EXCEPTIONAL_PERIOD: usize = 10;
@@ -31,7 +32,7 @@ impl<T: Scalar> Schur<T> {
         let taus = hessenberg(&mut a, 0..n);
         let mut z = Mat::identity(if wants_vectors { n } else { 0 }, n);
         if wants_vectors && n > 0 {
-            apply_q(a.get(1.., ..), &taus, false, z.get_mut(1.., ..));
+            apply_q(a.get(1.., ..), &taus, false, z.get_mut(1.., ..), ALONE);
         }
         let mut schur = Self { t: Mat::from_fn(n, n, |i, j| if i > j + 1 { T::ZERO } else { a[(i, j)] }), z };
         let (mut end, mut sweeps) = (n, 0);
@@ -116,7 +117,10 @@ impl<T: Scalar> Schur<T> {
             }
         };
         let (on_column, on_row) = (reflector(v, tau.conjugated()), reflector(v.map(T::conjugated), tau));
-        self.transform(k, end.min(k + N + 1), on_column, on_row);
+        vectorised(
+            #[inline(always)]
+            || self.transform(k, end.min(k + N + 1), on_column, on_row),
+        );
     }
 
     /// Changes the basis at `k` and `k + 1`, where `t` has a block of its own, so that it starts with `(x, y)`.
@@ -130,6 +134,7 @@ impl<T: Scalar> Schur<T> {
     }
 
     /// A similarity that mixes the `N` rows and columns from `k`. Those columns of `t` are zero from row `rows` on.
+    #[inline(always)]
     fn transform<const N: usize>(
         &mut self,
         k: usize,

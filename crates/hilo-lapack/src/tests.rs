@@ -5,11 +5,15 @@ use faer::{Mat, MatRef, c64};
 use crate::arrays::{Array, Kind};
 use crate::routine::Routine;
 use crate::scalar::{adjoint, hermitian, product};
+use crate::threads::Threads;
 
 type Matrix = Mat<c64>;
 
 /// An array's kind, dimensions and elements. A vector's are one row.
 type Value = (Kind, Vec<usize>, Matrix);
+
+/// Parts must not depend on their order.
+const BACKWARDS: Threads = &|count, task| (0..count).rev().for_each(task);
 
 const INFO: (Kind, &[usize]) = (Kind::S32, &[]);
 
@@ -40,7 +44,7 @@ fn try_call(
     let attribute = |name: &str| attributes.iter().find(|pair| pair.0 == name).map(|pair| i64::from(pair.1));
     let routine = Routine::find(target).ok_or("no such routine")?;
     routine
-        .call(&Vec::from_iter(operands), &mut Vec::from_iter(views), &attribute)
+        .call(&Vec::from_iter(operands), &mut Vec::from_iter(views), &attribute, BACKWARDS)
         .map_err(|error| error.to_string())?;
     let decode = |(&(kind, dims), bytes): (&(Kind, &[usize]), &Vec<u8>)| {
         let (&columns, rows) = dims.split_last().unwrap_or((&1, &[]));
@@ -344,6 +348,32 @@ fn single_precision_batches_are_independent() {
     let results = [(Kind::F32, &[2, 1, 1][..]), (Kind::S32, &[2])];
     let out = try_call("lapack_spotrf_ffi", &[(Kind::F32, vec![2, 1, 1], a)], &results, &[("uplo", b'L')]).unwrap();
     assert_eq!([out[0][(0, 0)].re, out[1][(0, 0)].re, out[1][(0, 1)].re], [2.0, 0.0, 1.0]);
+}
+
+#[test]
+fn a_batch_in_parts_gives_what_its_items_do() {
+    for f in FIELDS {
+        let a = f.random(700 * 3, 3);
+        let results = [(f.0, &[7, 100, 3, 3][..]), (Kind::S32, &[7, 100, 3]), (Kind::S32, &[7, 100])];
+        let batch = f.call("getrf", &[(f.0, vec![7, 100, 3, 3], a.clone())], &results, &[]);
+        for item in 0..700 {
+            let operand = f.matrix(&a.subrows(3 * item, 3).to_owned());
+            let alone = f.call("getrf", &[operand], &[(f.0, &[3, 3]), (Kind::S32, &[3]), INFO], &[]);
+            assert!(batch[0].subrows(3 * item, 3) == alone[0] && batch[1].subrows(item, 1) == alone[1]);
+        }
+    }
+}
+
+#[test]
+fn matrices_that_are_shared_out_by_columns() {
+    let (f, m, n) = (FIELDS[0], 150, 290);
+    let mut a = f.random(m, n);
+    let qr = f.call("geqrf", &[f.matrix(&a)], &[(f.0, &[m, n]), (f.0, &[m])], &[]);
+    assert_close(&times(&[&q_of(f, qr[0].as_ref(), &qr[1]), &keep(qr[0].as_ref(), |i, j| i <= j)]), &a);
+    let lu = f.call("getrf", &[f.matrix(&a)], &[(f.0, &[m, n]), (Kind::S32, &[m]), INFO], &[]);
+    (0..m).for_each(|i| faer::perm::swap_rows_idx(a.as_mut(), i, lu[1][(0, i)].re as usize - 1));
+    let l = crate::householder::unpack(lu[0].get(.., ..m));
+    assert_close(&times(&[&l, &keep(lu[0].as_ref(), |i, j| i <= j)]), &a);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hilo_cpu::{KernelArguments, Partitions, parallel_fork_join};
 use hilo_ir::{ArrayShape, ElementType, HloModule, Op, Shape};
 use hilo_lapack::internal::{Array, Kind, Routine};
 use hilo_runtime::CompileError;
@@ -42,10 +43,17 @@ fn run(routine: Routine, call: &mut Call<'_, '_>) -> Result<(), CallError> {
         Attribute::Bool(value) => Some(value.into()),
         _ => None,
     };
+    let arguments = KernelArguments::new(&(), call.run_options(), &[(); 0], &[(); 0]);
+    let threads = |count: usize, task: &(dyn Fn(usize) + Sync)| {
+        let parts = Partitions::over(&[count], count);
+        let run = |_: &_, bounds: &[i64]| (bounds[0] as usize..bounds[1] as usize).for_each(task);
+        parallel_fork_join(&arguments, parts.count(), parts.as_flat(), 1, run)
+            .expect("these partitions are well formed")
+    };
     let operands = call.arguments().iter().map(|operand| array(operand.shape(), operand.bytes()));
     let results = call.results().iter_mut().map(|result| array(result.shape(), result.bytes_mut()));
     let (operands, mut results) = (operands.collect::<Result<Vec<_>, _>>()?, results.collect::<Result<Vec<_>, _>>()?);
-    Ok(routine.call(&operands, &mut results, &attribute)?)
+    Ok(routine.call(&operands, &mut results, &attribute, &threads)?)
 }
 
 fn array<Bytes>(shape: &ArrayShape, bytes: Bytes) -> Result<Array<'_, Bytes>, CallError> {
