@@ -2,14 +2,15 @@
 
 use std::f64::consts::TAU;
 use std::sync::Arc;
+use std::{ptr, slice};
 
 use hilo_ir::{ArrayShape, ElementType, FftKind};
 use num_complex::Complex;
-use rustfft::num_traits::Zero;
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
 use crate::routine::{
     Batch, Invocation, Lines, Routine, RoutineError, ScratchSizes, Shared, Workspace, check_length, room_for,
+    vectorised,
 };
 
 /// rustfft builds its tables while compiling and aborts if it cannot, so their size needs a bound.
@@ -124,9 +125,8 @@ impl<T: FftNum> Transform<T> {
             let group = (GROUP_ELEMENTS / length).clamp(least, MAX_GROUP).min(from.1.count);
             let batch = Batch {
                 items: from.1.count.div_ceil(group),
-                workspace: room_for::<Complex<T>>(group * fft.len())
-                    + room_for::<Complex<T>>(fft.get_inplace_scratch_len()),
-                nanoseconds_each: (group * fft.len()) as f64 * (1.0 + 0.3 * f64::from(length.ilog2())),
+                workspace: room_for::<Complex<T>>(group * fft.len()) + room_for::<Complex<T>>(scratch_length(&*fft)),
+                nanoseconds_each: (group * fft.len()) as f64 * (0.5 + 0.1 * f64::from(length.ilog2())),
             };
             let scale = real(if is_inverse { 1.0 / length as f64 } else { 1.0 });
             passes.push(Pass { fft, domain, twiddles, scale, from, to, group, batch });
@@ -155,8 +155,11 @@ impl<T: FftNum> Routine for Transform<T> {
         for pass in &self.passes {
             let (from, to) = (address(pass.from.0), address(pass.to.0));
             pass.batch.run(call.threads, call.scratch.wrapping_add(self.intermediate), |group, workspace| {
-                // SAFETY: the caller vouches for the arrays, and no other item touches this group's lines.
-                unsafe { pass.run_group(group, from.get().cast(), to.get().cast(), workspace) }
+                vectorised(
+                    // SAFETY: the caller vouches for the arrays, and no other item touches this group's lines.
+                    #[inline(always)]
+                    || unsafe { pass.run_group(group, from.get().cast(), to.get().cast(), workspace) },
+                )
             });
         }
     }
@@ -165,82 +168,115 @@ impl<T: FftNum> Routine for Transform<T> {
 impl<T: FftNum> Pass<T> {
     /// # Safety
     ///
-    /// `from` and `to` are the pass's arrays, and nothing else touches this group's lines in `to`.
+    /// `from` and `to` are the pass's arrays, which are the same or disjoint, and nothing else touches this group's
+    /// lines in `to`.
+    #[inline(always)]
     unsafe fn run_group(&self, group: usize, from: *const T, to: *mut T, mut workspace: Workspace) {
         let (length, first) = (self.fft.len(), group * self.group);
         let count = self.group.min(self.from.1.count - first);
         // SAFETY: any bits are floats, and the arrays end with this call.
-        let (lines, scratch) =
-            unsafe { (workspace.take(count * length), workspace.take(self.fft.get_inplace_scratch_len())) };
-        for (line, number) in lines.chunks_exact_mut(length).zip(first..) {
-            // SAFETY: as the caller promises.
-            unsafe { self.load(from, self.from.1.start(number), line) };
+        let (lines, scratch) = unsafe { (workspace.take(count * length), workspace.take(scratch_length(&*self.fft))) };
+        if self.domain == Domain::Complex && (self.from.1.stride > 1 || ptr::eq(from, to)) {
+            // SAFETY: both arrays hold complex numbers in these lines, as the caller promises.
+            unsafe {
+                visit_lines(self.from.1, first, lines, |z, at| *z = *from.cast::<Complex<T>>().add(at));
+                self.fft.process_with_scratch(lines, scratch);
+                visit_lines(self.to.1, first, lines, |z, at| *to.cast::<Complex<T>>().add(at) = *z * self.scale);
+            }
+            return;
         }
-        self.fft.process_with_scratch(lines, scratch);
-        for (line, number) in lines.chunks_exact(length).zip(first..) {
-            // SAFETY: as the caller promises.
-            unsafe { self.store(line, to, self.to.1.start(number)) };
-        }
+        // The reals in one line of each array.
+        let from_size = self.from.1.length * if self.domain == Domain::FromReal { 1 } else { 2 };
+        let to_size = self.to.1.length * if self.domain == Domain::ToReal { 1 } else { 2 };
+        // SAFETY: the lines are adjacent, in two arrays that the caller vouches for.
+        let (from, to) = unsafe {
+            (
+                slice::from_raw_parts(from.add(first * from_size), count * from_size),
+                slice::from_raw_parts_mut(to.add(first * to_size), count * to_size),
+            )
+        };
+        self.transform_adjacent(from, to, lines, scratch);
     }
 
-    /// Takes element `k` of a half-length spectrum to that of the whole, or back, given its mirror image too.
-    fn butterfly(&self, k: usize, element: Complex<T>, mirrored: Complex<T>) -> Complex<T> {
-        element + mirrored.conj() + self.twiddles[k] * (element - mirrored.conj())
-    }
-
-    /// # Safety
-    ///
-    /// A line of the pass's source starts at element `start` of `array`.
-    unsafe fn load(&self, array: *const T, start: usize, line: &mut [Complex<T>]) {
-        let (length, stride) = (line.len(), self.from.1.stride);
-        // SAFETY: each arm below stays within the line, as reals or as complex numbers, whichever it holds.
-        let (real, complex) = (
-            |k| unsafe { *array.add(start + k) },
-            |k: usize| unsafe { *array.cast::<Complex<T>>().add(start + k * stride) },
-        );
-        let real_part = |k| Complex::from(complex(k).re);
-        let elements = line.iter_mut().enumerate();
+    /// Transforms whole lines that lie one after another. `lines` has room for as many of the complex transform's.
+    #[inline(always)]
+    fn transform_adjacent(&self, from: &[T], to: &mut [T], lines: &mut [Complex<T>], scratch: &mut [Complex<T>]) {
+        let (length, kept) = (self.fft.len(), self.from.1.length.min(self.to.1.length));
         match (self.domain, self.twiddles.is_empty()) {
-            (Domain::Complex, _) => elements.for_each(|(k, z)| *z = complex(k)),
-            (Domain::FromReal, true) => elements.for_each(|(k, z)| *z = real(k).into()),
-            (Domain::FromReal, false) => elements.for_each(|(k, z)| *z = Complex::new(real(2 * k), real(2 * k + 1))),
-            (Domain::ToReal, true) => {
-                elements
-                    .skip(1)
-                    .for_each(|(k, z)| *z = if 2 * k < length { complex(k) } else { complex(length - k).conj() });
-                line[0] = real_part(0);
+            (Domain::Complex, _) => self.fft.process_immutable_with_scratch(pairs(from), pairs_mut(to), scratch),
+            (Domain::FromReal, false) => {
+                self.fft.process_immutable_with_scratch(pairs(from), lines, scratch);
+                for (line, spectrum) in lines.chunks_exact(length).zip(pairs_mut(to).chunks_exact_mut(kept)) {
+                    self.butterflies(&line[1..], &mut spectrum[1..length], real(0.5));
+                    (spectrum[0], spectrum[length]) =
+                        ((line[0].re + line[0].im).into(), (line[0].re - line[0].im).into());
+                }
+            }
+            (Domain::FromReal, true) => {
+                lines.iter_mut().zip(from).for_each(|(z, &x)| *z = x.into());
+                self.fft.process_with_scratch(lines, scratch);
+                let spectra = pairs_mut(to).chunks_exact_mut(kept).zip(lines.chunks_exact(length));
+                spectra.for_each(|(spectrum, line)| spectrum.copy_from_slice(&line[..kept]));
             }
             (Domain::ToReal, false) => {
-                elements.skip(1).for_each(|(k, z)| *z = self.butterfly(k, complex(k), complex(length - k)));
-                line[0] = self.butterfly(0, real_part(0), real_part(length));
+                for (line, spectrum) in lines.chunks_exact_mut(length).zip(pairs(from).chunks_exact(length + 1)) {
+                    self.butterflies(&spectrum[1..length], &mut line[1..], T::one());
+                    line[0] = Complex::new(spectrum[0].re + spectrum[length].re, spectrum[0].re - spectrum[length].re);
+                }
+                self.fft.process_immutable_with_scratch(lines, pairs_mut(to), scratch);
             }
+            (Domain::ToReal, true) => {
+                for (line, spectrum) in lines.chunks_exact_mut(length).zip(pairs(from).chunks_exact(kept)) {
+                    line[..kept].copy_from_slice(spectrum);
+                    line[0] = spectrum[0].re.into();
+                    line[kept..].iter_mut().rev().zip(&spectrum[1..]).for_each(|(z, mirrored)| *z = mirrored.conj());
+                }
+                self.fft.process_with_scratch(lines, scratch);
+                to.iter_mut().zip(lines).for_each(|(x, z)| *x = z.re);
+            }
+        }
+        if self.scale != T::one() {
+            to.iter_mut().for_each(|x| *x = *x * self.scale);
         }
     }
 
-    /// # Safety
-    ///
-    /// A line of the pass's target starts at element `start` of `array`.
-    unsafe fn store(&self, line: &[Complex<T>], array: *mut T, start: usize) {
-        let (length, Lines { length: kept, stride, .. }, scale) = (line.len(), self.to.1, self.scale);
-        // SAFETY: each arm below stays within the line, as reals or as complex numbers, whichever it holds.
-        let (put_real, put) = (
-            |k: usize, x: T| unsafe { *array.add(start + k) = x * scale },
-            |k: usize, z| unsafe { *array.cast::<Complex<T>>().add(start + k * stride) = z },
-        );
-        let elements = line.iter().copied().enumerate();
-        match (self.domain, self.twiddles.is_empty()) {
-            (Domain::Complex, _) | (Domain::FromReal, true) => elements.take(kept).for_each(|(k, z)| put(k, z * scale)),
-            (Domain::FromReal, false) => {
-                let half: T = real(0.5);
-                elements.skip(1).for_each(|(k, z)| put(k, self.butterfly(k, z, line[length - k]) * half));
-                put(0, Complex::new(line[0].re + line[0].im, Zero::zero()));
-                put(length, Complex::new(line[0].re - line[0].im, Zero::zero()));
+    /// Takes elements `1..` of a half-length spectrum to those of the whole, or back.
+    #[inline(always)]
+    fn butterflies(&self, from: &[Complex<T>], to: &mut [Complex<T>], factor: T) {
+        let terms = from.iter().zip(from.iter().rev()).zip(&self.twiddles[1..]);
+        for (z, ((&element, mirrored), &twiddle)) in to.iter_mut().zip(terms) {
+            *z = (element + mirrored.conj() + twiddle * (element - mirrored.conj())) * factor;
+        }
+    }
+}
+
+fn scratch_length<T: FftNum>(fft: &dyn Fft<T>) -> usize {
+    fft.get_inplace_scratch_len().max(fft.get_immutable_scratch_len())
+}
+
+fn pairs<T>(parts: &[T]) -> &[Complex<T>] {
+    // SAFETY: a `Complex<T>` is laid out as two `T`.
+    unsafe { slice::from_raw_parts(parts.as_ptr().cast(), parts.len() / 2) }
+}
+
+fn pairs_mut<T>(parts: &mut [T]) -> &mut [Complex<T>] {
+    // SAFETY: as above.
+    unsafe { slice::from_raw_parts_mut(parts.as_mut_ptr().cast(), parts.len() / 2) }
+}
+
+/// Calls `visit` with each element of a copy of the lines from `first` on, and its position in their array. It goes a
+/// few rows at a time, since strides that are powers of two leave room in the cache for no more.
+#[inline(always)]
+fn visit_lines<Z>(lines: Lines, first: usize, copy: &mut [Z], mut visit: impl FnMut(&mut Z, usize)) {
+    const ROWS: usize = 8;
+    let starts: [usize; MAX_GROUP] = std::array::from_fn(|line| lines.start(first + line));
+    for top in (0..lines.length).step_by(ROWS) {
+        for (line, start) in copy.chunks_exact_mut(lines.length).zip(starts) {
+            let visit = |(z, k): (&mut Z, usize)| visit(z, start + k * lines.stride);
+            match line[top..].first_chunk_mut::<ROWS>() {
+                Some(rows) => rows.iter_mut().zip(top..).for_each(visit),
+                None => line[top..].iter_mut().zip(top..).for_each(visit),
             }
-            (Domain::ToReal, true) => elements.for_each(|(k, z)| put_real(k, z.re)),
-            (Domain::ToReal, false) => elements.for_each(|(k, z)| {
-                put_real(2 * k, z.re);
-                put_real(2 * k + 1, z.im);
-            }),
         }
     }
 }
@@ -269,7 +305,7 @@ mod tests {
 
     #[test]
     fn every_kind_agrees_with_the_definition() {
-        for (rows, columns) in [(1, 1), (1, 2), (3, 7), (4, 12), (5, 34)] {
+        for (rows, columns) in [(1, 1), (1, 2), (3, 7), (4, 12), (5, 34), (19, 1), (9, 3)] {
             let (dims, lengths, kept) = ([3, rows, columns], [rows, columns], columns / 2 + 1);
             let (full, half) = (ArrayShape::new(C128, &dims), ArrayShape::new(C128, &[3, rows, kept]));
             let transform = |from, to, kind| fft(from, to, kind, &lengths).unwrap();
