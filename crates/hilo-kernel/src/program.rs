@@ -1,5 +1,6 @@
 //! A whole module as steps over buffers: what fusion produces, and what ordering and buffer assignment consume.
 
+use std::collections::BTreeMap;
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -39,6 +40,14 @@ pub struct Value {
     pub source: Source,
     /// The first instruction of the lowered module to hold it, for tools.
     pub origin: Option<(ComputationId, InstrId)>,
+}
+
+/// Where a value with no buffer of its own lies. Only stages read it, and their steps list these two values instead.
+#[derive(Clone, Copy, Debug)]
+pub struct View {
+    pub source: ValueId,
+    /// An `s64`: the byte of `source` that it starts at.
+    pub offset: ValueId,
 }
 
 /// What a stage computes.
@@ -146,6 +155,7 @@ pub struct Block {
 #[derive(Clone, Debug, Default)]
 pub struct Program {
     pub values: Vec<Value>,
+    pub views: BTreeMap<ValueId, View>,
     /// The entry's parameters, by number.
     pub parameters: Vec<ValueId>,
     pub main: Block,

@@ -34,6 +34,10 @@ impl Target for CpuTarget {
     fn runs_by_rows(&self, kernel: &Kernel) -> bool {
         dense::prefers_rows(kernel)
     }
+
+    fn reads_views(&self) -> bool {
+        true
+    }
 }
 
 /// Compiles the kernels of one module. Equal kernels, as in a model's layers, are compiled once.

@@ -103,7 +103,13 @@ impl<'a> ThunkBuilder<'a> {
         values: impl Iterator<Item = &'v ValueId>,
         sizes: ScratchSizes,
     ) -> Operands {
-        let buffers: Box<[_]> = values.map(|&value| self.entry(value)).collect();
+        let mut views = Vec::new();
+        let entry = |(at, value): (usize, &ValueId)| {
+            let Some(view) = self.plan.program.views.get(value) else { return self.entry(*value) };
+            views.push((at, self.entry(view.offset)));
+            self.entry(view.source)
+        };
+        let buffers: Box<[_]> = values.enumerate().map(entry).collect();
         let needs = &mut self.needs;
         needs.most_operands = needs.most_operands.max(buffers.len());
         needs.thread_scratch = needs.thread_scratch.max(sizes.per_thread);
@@ -111,7 +117,7 @@ impl<'a> ThunkBuilder<'a> {
             needs.scratch.push(Scratch { output: step.outputs[0], size: sizes.shared });
             self.plan.buffers.len() + needs.scratch.len() - 1
         });
-        Operands { buffers, scratch }
+        Operands { buffers, views: views.into(), scratch }
     }
 
     fn repeat(&mut self, repeat: &While) -> Result<Loop, CompileError> {

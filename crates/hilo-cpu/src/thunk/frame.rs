@@ -126,15 +126,21 @@ impl<'a> Frame<'a> {
 
     /// Lists a thunk's buffers in `self.operands`, and returns its scratch.
     #[inline(always)]
-    fn gather(&mut self, operands: &Operands) -> *mut u8 {
+    unsafe fn gather(&mut self, operands: &Operands) -> *mut u8 {
         self.operands.iter_mut().zip(&operands.buffers).for_each(|(operand, &at)| *operand = self.addresses[at]);
+        for &(view, offset) in &operands.views {
+            // SAFETY: an earlier thunk has written the offset, and the view that starts there is within its buffer.
+            self.operands[view] =
+                unsafe { self.operands[view].add(self.addresses[offset].cast::<u64>().read_unaligned() as usize) };
+        }
         operands.scratch.map_or(ptr::null_mut(), |at| self.addresses[at])
     }
 
     /// Library calls are Rust, and perhaps the user's, so they run in the caller's floating-point mode.
     #[inline(never)]
     unsafe fn call(&mut self, call: &dyn LibraryCall, operands: &Operands) -> Result<(), RunError> {
-        let scratch = self.gather(operands);
+        // SAFETY: as the caller promises.
+        let scratch = unsafe { self.gather(operands) };
         let flushes = self.workers.flush_to_zero().replace(false);
         self.float_mode = None;
         let context = CallContext {

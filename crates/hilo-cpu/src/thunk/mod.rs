@@ -22,6 +22,8 @@ pub(crate) struct Sequence {
 #[derive(Serialize, Deserialize)]
 struct Operands {
     buffers: Box<[usize]>,
+    /// For each view: its position among `buffers`, and the `s64` that says how many bytes into its buffer it starts.
+    views: Box<[(usize, usize)]>,
     scratch: Option<usize>,
 }
 

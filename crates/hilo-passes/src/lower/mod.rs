@@ -7,6 +7,7 @@ mod nests;
 mod rows;
 mod siblings;
 mod transfers;
+mod views;
 
 use std::sync::Arc;
 
@@ -33,6 +34,11 @@ pub trait Target {
 
     /// Whether it runs this product or convolution well inside a row group.
     fn runs_by_rows(&self, kernel: &Kernel) -> bool;
+
+    /// Whether its stages can read [`Program::views`].
+    fn reads_views(&self) -> bool {
+        false
+    }
 }
 
 /// The values of an instruction: one for each array or token in its shape.
@@ -187,6 +193,9 @@ impl<'a> Lowering<'a> {
         let results = values[computation.root().index()].to_vec();
         let mut block = Block { steps: steps.finish(&self.program, &results), results };
         rows::group_rows(&self.program, &mut block, self.target);
+        if self.target.reads_views() {
+            views::read_slices_in_place(&mut self.program, &mut block);
+        }
         Ok(block)
     }
 

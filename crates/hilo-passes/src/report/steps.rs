@@ -101,8 +101,11 @@ impl Describer<'_> {
         let mut text = String::new();
         for stage in stages {
             for (slot, &value) in stage.buffers.iter().enumerate() {
-                let local = if locals.contains(&value) { ", local" } else { "" };
-                _ = writeln!(text, "b{slot} = v{}: {}{local}", value.index(), self.program[value].shape);
+                let home = match self.program.views.get(&value) {
+                    Some(view) => format!(", v{} from byte v{}", view.source.index(), view.offset.index()),
+                    None => if locals.contains(&value) { ", local" } else { "" }.to_owned(),
+                };
+                _ = writeln!(text, "b{slot} = v{}: {}{home}", value.index(), self.program[value].shape);
             }
             _ = match &*stage.kernel {
                 Kernel::Nest(nest) => write!(text, "{nest}"),

@@ -6,7 +6,7 @@ mod trace;
 
 use std::cell::RefCell;
 
-use hilo_kernel::internal::{Block, Condition, Kernel, Step, StepKind, ValueId};
+use hilo_kernel::internal::{Block, Condition, Kernel, Stage, Step, StepKind, ValueId};
 use hilo_passes::internal::{BufferId, Plan};
 use rustc_hash::FxHashMap;
 
@@ -40,6 +40,11 @@ enum Action<'a> {
     Switch(ValueId, Vec<Vec<Action<'a>>>),
 }
 
+/// A view's address changes from trip to trip, and the function gets each address once.
+fn reads_view(plan: &Plan, stage: &Stage) -> bool {
+    stage.buffers.iter().any(|value| plan.program.views.contains_key(value))
+}
+
 struct Scheduler<'a> {
     plan: &'a Plan,
     emitter: Emitter,
@@ -55,7 +60,7 @@ impl<'a> Scheduler<'a> {
         self.steps += 1;
         match &step.kind {
             _ if self.steps > MAX_STEPS => None,
-            StepKind::Stage(stage) => {
+            StepKind::Stage(stage) if !reads_view(self.plan, stage) => {
                 let Kernel::Nest(nest) = &*stage.kernel else { return None };
                 let pieces: Vec<Piece> =
                     schedule(nest, &Caller::Inline, self.emitter).passes.into_iter().flatten().collect();

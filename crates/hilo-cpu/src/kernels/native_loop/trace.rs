@@ -48,7 +48,7 @@ impl<'a> Scalars<'a> {
         let mut this = Self { nests: Vec::new(), slots: FxHashMap::default(), usage: Vec::new(), values: Vec::new() };
         for step in blocks.iter().flat_map(|block| &block.steps) {
             let (nest, buffers) = match &step.kind {
-                StepKind::Stage(stage) => match &*stage.kernel {
+                StepKind::Stage(stage) if !super::reads_view(plan, stage) => match &*stage.kernel {
                     Kernel::Nest(nest) if nest.points() == 1 && nest.fold.is_none() => {
                         (std::borrow::Cow::Borrowed(nest), &stage.buffers[..])
                     }
