@@ -84,7 +84,9 @@ impl KernelCompiler {
                 CompiledStep { buffers: stage.buffers.clone(), work }
             }
             StepKind::Rows(group) => {
-                let buffers = [&step.inputs[..], &step.outputs].concat();
+                let mut buffers = [&step.inputs[..], &step.outputs].concat();
+                let used = group.stages.iter().flat_map(|stage| &stage.buffers);
+                buffers.extend(used.filter(|value| program.views.contains_key(value)));
                 let group = CompiledGroup::new(self, program, &step.name, group, &buffers);
                 CompiledStep { buffers, work: Work::Group(Box::new(group)) }
             }
