@@ -146,6 +146,12 @@ def test_an_export_for_the_cpu_can_be_called(platforms):
     assert_allclose(result, np.diag([0.5, 0.25]))
 
 
+def test_a_callback_may_compute_with_jax_under_a_mesh():
+    with jax.set_mesh(mesh()):
+        double = jax.shard_map(lambda x: jax.pure_callback(lambda x: x * 2, x, x), in_specs=P("x"), out_specs=P("x"))
+        assert_array_equal(jax.jit(double)(jax.device_put(GRID, P("x"))), GRID * 2)
+
+
 def test_memory_kinds_are_kept():
     pinned = jnp.zeros(1).sharding.with_memory_kind("pinned_host")
     assert jax.device_put(GRID, pinned).sharding.memory_kind == "pinned_host"

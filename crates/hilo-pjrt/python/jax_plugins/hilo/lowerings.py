@@ -1,5 +1,6 @@
 """The lowering rules that JAX has only for the platforms that it knows. They all rest on private parts of JAX."""
 
+import contextlib
 import dataclasses
 import functools
 from typing import Any
@@ -74,23 +75,33 @@ def accept_cpu_exports(platform: str) -> None:
 
     def rule(ctx: Any, *args: Any, exported: Any, **parameters: Any) -> Any:
         is_ours = tuple(ctx.module_context.platforms) == (platform,)
-        if is_ours and platform not in exported.platforms and "cpu" in exported.platforms:
-            ctx = dataclasses.replace(ctx, module_context=AsIfFor("cpu", ctx.module_context), platforms=None)
-        return general.rule(ctx, *args, exported=exported, **parameters)
+        if not is_ours or platform in exported.platforms or "cpu" not in exported.platforms:
+            return general.rule(ctx, *args, exported=exported, **parameters)
+        for_cpu = dataclasses.replace(ctx, module_context=AsIfFor("cpu", ctx.module_context), platforms=None)
+        results = general.rule(for_cpu, *args, exported=exported, **parameters)
+        ctx.tokens_out = for_cpu.tokens_out
+        return results
 
     mlir._lowerings[_export.call_exported_p] = dataclasses.replace(general, rule=rule)
+
+
+def call_without_mesh(function: Any, *args: Any) -> Any:
+    """A callback runs on the caller's thread, whose mesh would not suit the arrays on the CPU that it is given."""
+    with jax.set_mesh(None) if core.trace_state_clean() else contextlib.nullcontext():
+        return function(*args)
 
 
 def route_callbacks_through_send_and_recv(platform: str) -> None:
     original = callback.emit_python_callback
 
     @functools.wraps(original)
-    def emit_python_callback(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+    def emit_python_callback(ctx: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         if tuple(ctx.module_context.platforms) == (platform,):
             # Only the TPU's callbacks use `send` and `recv`.
             ctx = dataclasses.replace(ctx, module_context=AsIfFor("tpu", ctx.module_context))
             # Outside shard_map Hilo computes on whole arrays, so there are no shards to call back with.
             kwargs["partitioned"] = False
-        return original(ctx, *args, **kwargs)
+            function = functools.partial(call_without_mesh, function)
+        return original(ctx, function, *args, **kwargs)
 
     callback.emit_python_callback = jax.interpreters.mlir.emit_python_callback = emit_python_callback
