@@ -11,7 +11,8 @@ use crate::callbacks::Stream;
 use crate::client::Client;
 use crate::error::Error;
 
-/// Entries, each with its handler. One without a handler says that it is not supported.
+/// Entries, each with its handler. One without a handler says that it is not supported, at which jaxlib may abort,
+/// so those are only the ones whose errors it tolerates, and those of objects that Hilo never makes.
 macro_rules! functions {
     ($($name:ident $(=> $handler:expr)?,)*) => { [$(functions!(@entry $name $($handler)?)),*] };
     (@entry $name:ident) => {
@@ -103,7 +104,7 @@ pub static API: Api = Api {
         Executable_NumReplicas => executable::replica_count,
         Executable_NumPartitions => executable::partition_count,
         Executable_NumOutputs => executable::output_count,
-        Executable_SizeOfGeneratedCodeInBytes,
+        Executable_SizeOfGeneratedCodeInBytes => executable::code_size,
         Executable_GetCostAnalysis => executable::cost,
         Executable_OutputMemoryKinds => executable::output_memory_kinds,
         Executable_OptimizedProgram => executable::program,

@@ -258,6 +258,14 @@ pub fn cost(executable: &Executable, count: Out<usize>, properties: Out<*const N
     Ok(())
 }
 
+/// Back ends do not report it.
+const CODE_SIZE: usize = 0;
+
+pub fn code_size(_: &Executable, size: Out<i64>) -> Result {
+    size.set(CODE_SIZE as i64);
+    Ok(())
+}
+
 pub fn memory_statistics(
     executable: &Executable,
     on_device: Out<[i64; 5]>,
@@ -268,8 +276,7 @@ pub fn memory_statistics(
 ) -> Result {
     let (arguments, outputs) = (executable.parameters.byte_size, executable.outputs.byte_size);
     let (aliased, temporaries) = (executable.compiled.aliased_bytes, executable.compiled.executable.temp_bytes());
-    // The first is the size of the machine code, which back ends do not report.
-    on_device.set([0, arguments, outputs, aliased, temporaries].map(|bytes| bytes as i64));
+    on_device.set([CODE_SIZE, arguments, outputs, aliased, temporaries].map(|bytes| bytes as i64));
     on_host.set([0; 5]);
     let all = (arguments + outputs + temporaries).saturating_sub(aliased) as i64;
     peak.set(all);

@@ -1,6 +1,7 @@
 """What JAX users rely on beyond arithmetic. Run with pytest, with the package installed."""
 
 import gc
+import gzip
 import os
 import subprocess
 import sys
@@ -150,6 +151,17 @@ def test_a_callback_may_compute_with_jax_under_a_mesh():
     with jax.set_mesh(mesh()):
         double = jax.shard_map(lambda x: jax.pure_callback(lambda x: x * 2, x, x), in_specs=P("x"), out_specs=P("x"))
         assert_array_equal(jax.jit(double)(jax.device_put(GRID, P("x"))), GRID * 2)
+
+
+def test_dlpack_gives_a_copy():
+    assert_array_equal(np.from_dlpack(jnp.asarray(GRID) + 1), GRID + 1)
+    with pytest.raises(BufferError):
+        np.from_dlpack(jnp.asarray(GRID), copy=False)
+
+
+def test_the_memory_profile_lists_live_executables():
+    compiled = jax.jit(jnp.sin).lower(GRID).compile()
+    assert b"executable" in gzip.decompress(jax.profiler.device_memory_profile()) and compiled
 
 
 def test_memory_kinds_are_kept():

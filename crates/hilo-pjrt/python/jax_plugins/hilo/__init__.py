@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 from jax._src import xla_bridge
 
-from . import lowerings
+from . import dlpack, lowerings
 
 PLATFORM = "hilo"
 
@@ -37,6 +37,7 @@ def initialize() -> None:
     registration.experimental = False
     registration.fail_quietly = True
     lowerings.register(PLATFORM)
+    dlpack.register(PLATFORM)
 
     # JAX puts the arguments of host callbacks on its own CPU platform, which must therefore be there.
     platforms = (jax.config.jax_platforms or "").split(",")
