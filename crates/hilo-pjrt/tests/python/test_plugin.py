@@ -150,7 +150,8 @@ def test_an_export_for_the_cpu_can_be_called(platforms):
 def test_a_callback_may_compute_with_jax_under_a_mesh():
     with jax.set_mesh(mesh()):
         double = jax.shard_map(lambda x: jax.pure_callback(lambda x: x * 2, x, x), in_specs=P("x"), out_specs=P("x"))
-        assert_array_equal(jax.jit(double)(jax.device_put(GRID, P("x"))), GRID * 2)
+        for function in double, jax.jit(double):
+            assert_array_equal(function(jax.device_put(GRID, P("x"))), GRID * 2)
 
 
 def test_dlpack_gives_a_copy():

@@ -1,8 +1,8 @@
 """The lowering rules that JAX has only for the platforms that it knows. They all rest on private parts of JAX."""
 
-import contextlib
 import dataclasses
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax.interpreters.mlir
@@ -87,8 +87,10 @@ def accept_cpu_exports(platform: str) -> None:
 
 def call_without_mesh(function: Any, *args: Any) -> Any:
     """A callback runs on the caller's thread, whose mesh would not suit the arrays on the CPU that it is given."""
-    with jax.set_mesh(None) if core.trace_state_clean() else contextlib.nullcontext():
+    if jax.sharding.get_abstract_mesh().empty:
         return function(*args)
+    with ThreadPoolExecutor(1) as fresh_thread:
+        return fresh_thread.submit(function, *args).result()
 
 
 def route_callbacks_through_send_and_recv(platform: str) -> None:
