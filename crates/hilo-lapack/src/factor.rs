@@ -59,7 +59,7 @@ fn eliminate<T: Scalar>(mut a: MatMut<'_, T>, pivots: &mut [usize]) {
         swap_rows(column, &pivots[..j.min(pivots.len())]);
         for (k, factors) in columns(done.rb_mut()).enumerate().take(pivots.len()) {
             let above = column[k];
-            column[k + 1..].iter_mut().zip(&factors[k + 1..]).for_each(|(x, &factor)| *x = *x - factor * above);
+            column[k + 1..].iter_mut().zip(&factors[k + 1..]).for_each(|(x, &factor)| *x -= factor * above);
         }
         let Some(pivot) = pivots.get_mut(j) else { continue };
         let sizes = column.iter().map(|x| x.size()).enumerate().skip(j);

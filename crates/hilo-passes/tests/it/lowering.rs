@@ -146,19 +146,19 @@ fn an_update_visits_only_what_it_changes() {
 
 #[test]
 fn a_product_reads_a_large_contiguous_slice_in_place() {
-    let views = |stack: &str, sizes: &str, root: &str| {
+    let views = |stack: &str, columns: usize, root: &str| {
         let module = format!(
             "ENTRY main {{
                stack = f32[{stack}] parameter(0)  x = f32[8,128] parameter(1)  i = s32[] parameter(2)
-               w = f32[{sizes}] dynamic-slice(stack, i, i), dynamic_slice_sizes={{{sizes}}}
-               y = dot(x, w), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}
-               ROOT out = tuple({root})
+               w = f32[128,{columns}] dynamic-slice(stack, i, i), dynamic_slice_sizes={{128,{columns}}}
+               y = f32[8,{columns}] dot(x, w), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}
+               ROOT out = {root}
              }}"
         );
         lowered(&module).views.len()
     };
-    assert_eq!(views("512,128", "128,128", "y"), 1);
-    assert_eq!(views("512,128", "128,128", "y, w"), 0);
-    assert_eq!(views("512,256", "128,128", "y"), 0);
-    assert_eq!(views("512,16", "128,16", "y"), 0);
+    assert_eq!(views("512,128", 128, "f32[8,128] copy(y)"), 1);
+    assert_eq!(views("512,128", 128, "(f32[8,128], f32[128,128]) tuple(y, w)"), 0);
+    assert_eq!(views("512,256", 128, "f32[8,128] copy(y)"), 0);
+    assert_eq!(views("512,16", 16, "f32[8,16] copy(y)"), 0);
 }

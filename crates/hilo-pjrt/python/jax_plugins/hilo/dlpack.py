@@ -8,7 +8,8 @@ from jax._src.dlpack import DLDeviceType
 
 
 def register(platform: str) -> None:
-    export, locate = ArrayImpl.__dlpack__, ArrayImpl.__dlpack_device__
+    array_class: Any = ArrayImpl
+    export, locate = array_class.__dlpack__, array_class.__dlpack_device__
 
     def is_ours(array: Any) -> bool:
         return [device.platform for device in array.sharding.device_set] == [platform]
@@ -23,4 +24,4 @@ def register(platform: str) -> None:
     def locate_copy(array: Any) -> Any:
         return (DLDeviceType.kDLCPU, 0) if is_ours(array) else locate(array)
 
-    ArrayImpl.__dlpack__, ArrayImpl.__dlpack_device__ = export_copy, locate_copy
+    array_class.__dlpack__, array_class.__dlpack_device__ = export_copy, locate_copy

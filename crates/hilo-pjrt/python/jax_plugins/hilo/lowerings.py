@@ -106,4 +106,6 @@ def route_callbacks_through_send_and_recv(platform: str) -> None:
             function = functools.partial(call_without_mesh, function)
         return original(ctx, function, *args, **kwargs)
 
-    callback.emit_python_callback = jax.interpreters.mlir.emit_python_callback = emit_python_callback
+    modules: list[Any] = [callback, jax.interpreters.mlir]
+    for module in modules:
+        module.emit_python_callback = emit_python_callback
