@@ -1,4 +1,4 @@
-"""Times Hilo from Python: dispatch and eager compilation beside XLA, and workloads beside `hilo bench`."""
+"""Times Hilo from Python: dispatch, eager compilation and routines beside XLA, and workloads beside `hilo bench`."""
 
 import argparse
 import gc
@@ -84,6 +84,41 @@ def eager(_: argparse.Namespace) -> None:
             print(f"{8 * len(EAGER)} distinct un-jitted calls: {name} {seconds(script):.2f} s")
 
 
+def routines(_: argparse.Namespace) -> None:
+    """Library calls and special functions in f32, beside XLA. Each side's time is its better median of two rounds."""
+
+    def normal(*shape: int) -> np.ndarray:
+        return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+    def definite(*shape: int) -> np.ndarray:
+        a = normal(*shape, shape[-1])
+        return a @ a.mT + shape[-1] * np.eye(shape[-1], dtype=np.float32)
+
+    programs: dict[str, tuple[Any, ...]] = {
+        "fft, 256 rows of 1024": (jnp.fft.fft, normal(256, 2048).view(np.complex64)),
+        "fft2, 512x512": (jnp.fft.fft2, normal(512, 1024).view(np.complex64)),
+        "rfft, 512 rows of 1000": (jnp.fft.rfft, normal(512, 1000)),
+        "solve, 512": (jnp.linalg.solve, definite(512), normal(512, 16)),
+        "solve, 2000 of 4": (jnp.linalg.solve, definite(2000, 4), normal(2000, 4, 1)),
+        "cholesky, 512": (jnp.linalg.cholesky, definite(512)),
+        "qr, 512x256": (jnp.linalg.qr, normal(512, 256)),
+        "eigh, 256": (jnp.linalg.eigh, definite(256)),
+        "svd, 300x200": (partial(jnp.linalg.svd, full_matrices=False), normal(300, 200)),
+        "eigvals, 150": (jnp.linalg.eigvals, normal(150, 150)),
+        "lgamma, 200000": (jax.lax.lgamma, np.abs(normal(200_000))),
+    }
+    for name, (function, *arguments) in programs.items():
+        jitted = jax.jit(function)
+        times: dict[str, list[float]] = {"hilo": [], "cpu": []}
+        for platform in list(times) * 2:
+            run = partial(call, jitted, *jax.device_put(arguments, jax.devices(platform)[0]))
+            # OpenBLAS's threads spin for a while after XLA's turn.
+            time.sleep(0.2)
+            times[platform].append(median(seconds(run) for _ in range(25)))
+        ours, theirs = map(min, times.values())
+        print(f"{name:24} hilo {1e3 * ours:7.3f} ms, cpu {1e3 * theirs:7.3f} ms: {theirs / ours:.2f}x")
+
+
 def memory(_: argparse.Namespace) -> None:
     """Linux only. Each program differs in a constant, and bypasses JAX's caches, which have memory of their own."""
     device = jax.devices("hilo")[0]
@@ -127,7 +162,7 @@ def workloads(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (dispatch, eager, memory, workloads)}
+    measures = {measure.__name__: measure for measure in (dispatch, eager, routines, memory, workloads)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="+", choices=measures)
     parser.add_argument("--hilo", type=lambda path: Path(path).resolve(), help="the command, for workloads")
