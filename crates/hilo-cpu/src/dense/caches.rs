@@ -1,29 +1,37 @@
-//! The sizes of a core's data caches.
+//! A core's data caches.
 
 use std::sync::OnceLock;
 
 pub(crate) const CACHE_LINE: usize = 64;
 
-/// In bytes.
+/// The sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Caches {
     pub first: usize,
     pub second: usize,
+    is_amd: bool,
 }
 
 impl Caches {
     pub fn host() -> Self {
         static HOST: OnceLock<Caches> = OnceLock::new();
         *HOST.get_or_init(|| {
-            let [first, second] = reported_sizes().unwrap_or([32 << 10, 512 << 10]);
+            let Self { first, second, is_amd } =
+                reported().unwrap_or(Self { first: 32 << 10, second: 512 << 10, is_amd: false });
             // Larger blocks gain little and cost scratch. The limit also makes a hybrid processor's cores agree.
-            Self { first: first.clamp(16 << 10, 64 << 10), second: second.clamp(256 << 10, 1280 << 10) }
+            Self { first: first.clamp(16 << 10, 64 << 10), second: second.clamp(256 << 10, 1280 << 10), is_amd }
         })
+    }
+
+    /// Whether fetching later rows ahead, `stride` bytes apart, would evict the rows in use. Such rows share a set or
+    /// two of the first-level cache, which on AMD's cores a far prefetch disturbs too.
+    pub fn far_prefetches_evict(&self, stride: isize) -> bool {
+        self.is_amd && stride != 0 && stride % 2048 == 0
     }
 }
 
 #[cfg(target_arch = "x86_64")]
-fn reported_sizes() -> Option<[usize; 2]> {
+fn reported() -> Option<Caches> {
     use std::arch::x86_64::__cpuid_count;
 
     // Intel and AMD describe their caches alike, under different leaves.
@@ -34,11 +42,12 @@ fn reported_sizes() -> Option<[usize; 2]> {
         let bytes = factors.into_iter().fold(1usize, |bytes, factor| bytes.saturating_mul(factor as usize + 1));
         (holds_data && cache.eax >> 5 & 7 == level).then_some(bytes)
     };
-    [4, 0x8000_001d].into_iter().find_map(|leaf| Some([size(leaf, 0, 1)?, size(leaf, 2, 2)?]))
+    let under = |leaf: u32, is_amd: bool| Some(Caches { first: size(leaf, 0, 1)?, second: size(leaf, 2, 2)?, is_amd });
+    under(4, false).or_else(|| under(0x8000_001d, true))
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn reported_sizes() -> Option<[usize; 2]> {
+fn reported() -> Option<Caches> {
     None
 }
 

@@ -24,7 +24,7 @@ pub(super) const MAX_DEPTH_BLOCK: usize = 512;
 const STEPS_AHEAD: i64 = 8;
 
 /// How far ahead in its row a streamed rhs is fetched.
-const BYTES_AHEAD: usize = 512;
+const VECTORS_AHEAD: usize = 8;
 
 /// How a micro-kernel reads rhs. Its columns are contiguous.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -251,7 +251,7 @@ impl MicroKernel {
         let (start, format, spacing) = match self.style.source {
             Source::Panels(_) => (Address::indexed(rhs, step, STEPS_AHEAD), Memory::of(self.tile.ty), 2),
             Source::Rows(format) => (Address::indexed(rhs, step, STEPS_AHEAD), format, 1),
-            Source::Streams(format) => (rhs.plus(BYTES_AHEAD as i64).into(), format, 1),
+            Source::Streams(format) => (rhs.plus((VECTORS_AHEAD * b.vector_bytes()) as i64).into(), format, 1),
         };
         for at in (0..self.tile.columns * format.bytes()).step_by(spacing * CACHE_LINE) {
             b.prefetch(start.plus(at as i64));

@@ -89,11 +89,11 @@ impl Plan {
             row_block: 0,
             foresees: None,
         };
-        plan.choose_blocks(by_rows);
+        plan.choose_blocks(emitter, by_rows);
         plan
     }
 
-    fn choose_blocks(&mut self, by_rows: bool) {
+    fn choose_blocks(&mut self, emitter: Emitter, by_rows: bool) {
         let Self { extents, packs_lhs, packs_rhs, keeps_rhs, stages_out, .. } = *self;
         let (tile, size, caches) = (self.tiling.main, self.size(), Caches::host());
         let is_streamed = matches!(self.source, Source::Streams(_));
@@ -101,6 +101,8 @@ impl Plan {
         // The rows that pass over each block of rhs.
         let reuse = if by_rows && !keeps_rhs { extents.rows.min(REPACKING_ROWS) } else { extents.rows };
         let (deepest, rhs_bytes) = match reuse {
+            // Cores without AVX-512 have caches of eight ways, and follow fewer rows at once.
+            _ if is_streamed && emitter.vector_bytes() < 64 && extents.rows <= 4 => (8, in_first),
             _ if is_streamed => (32, in_first),
             _ if keeps_rhs || !packs_rhs => (if packs_lhs { MAX_DEPTH_BLOCK / 2 } else { MAX_DEPTH_BLOCK }, in_second),
             ..=32 => (64, in_first),
@@ -108,7 +110,7 @@ impl Plan {
             _ => (128, in_first),
         };
         let deepest = if self.conversions.counts { deepest.min(MAX_COUNTED_DEPTH) } else { deepest };
-        self.depth_block = even_block(extents.depth, deepest, 16).min(extents.depth.max(1));
+        self.depth_block = even_block(extents.depth, deepest, deepest.min(16)).min(extents.depth.max(1));
 
         let (mut most_rows, mut most_columns) = (if by_rows { 2 * REPACKING_ROWS } else { MAX_SIDE }, usize::MAX);
         let staged_sums = caches.second / 5 / size;
@@ -129,8 +131,8 @@ impl Plan {
         let looks_ahead =
             !is_streamed && (packs_rhs || extents.batch > 1 || extents.rows > 2 * tile.rows || extents.depth == 0);
         let lhs_is_larger = !packs_lhs && (keeps_rhs || reuse.min(self.row_block) > extents.columns);
-        self.foresees =
-            looks_ahead.then_some(if lhs_is_larger || extents.depth == 0 { Input::Lhs } else { Input::Rhs });
+        let foresees_lhs = lhs_is_larger && !caches.far_prefetches_evict(self.gemm.lhs.outer.step());
+        self.foresees = looks_ahead.then_some(if foresees_lhs || extents.depth == 0 { Input::Lhs } else { Input::Rhs });
     }
 
     /// Plans `gemm` with its inputs in whichever order is faster.
@@ -143,7 +145,7 @@ impl Plan {
     pub fn style(&self) -> Style {
         let Extents { batch, rows, columns, depth } = self.extents;
         let work: f32 = [batch, rows, columns, depth].iter().map(|&extent| extent as f32).product();
-        // Every block in depth but the last is a multiple of 16.
+        // Every block in depth but the last is a multiple of 8.
         Style {
             source: self.source,
             is_paired: depth.is_multiple_of(2) && work >= PAIRING_WORK,
